@@ -556,7 +556,6 @@ pub struct CUpti_ActivityKernel8 {
     pub localMemoryTotal_v2: u64,
 }
 #[repr(C)]
-#[repr(align(1))]
 #[derive(Copy, Clone)]
 pub union CUpti_ActivityKernel8__bindgen_ty_1 {
     pub _bindgen_opaque_blob: u8,

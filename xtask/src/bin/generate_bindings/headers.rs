@@ -28,7 +28,11 @@ pub fn layouts(release: Release, names: &[String]) -> Result<String> {
     let builder = builder(release)?
         .allowlist_type(names.join("|"))
         .parse_callbacks(Box::new(KeepVariants(|_| false)));
-    Ok(builder.generate()?.to_string())
+    // The opaque union's alignment of one says nothing, and rustc refuses it in a packed struct.
+    Ok(builder
+        .generate()?
+        .to_string()
+        .replace("#[repr(align(1))]\n", ""))
 }
 
 fn builder(release: Release) -> Result<Builder> {
