@@ -5,3 +5,4 @@ pub mod cuda;
 pub mod downloads;
 pub mod paths;
 pub mod process;
+pub mod sim;

@@ -1,0 +1,45 @@
+/* One release's libcupti, compiled with -DRELEASE=12040 and the like. It decides which functions
+ * exist, and forwards them to src/cupti/entry_points.rs in the simulator's libcuda. */
+#include <stdint.h>
+
+/* Every function takes at most three integers or pointers, so one signature passes them all on. */
+typedef uintptr_t word;
+
+#define FORWARD(name)                                                                              \
+    int sim_##name(uint32_t release, word, word, word);                                            \
+    int name(word a, word b, word c) { return sim_##name(RELEASE, a, b, c); }
+
+#define ANSWER(name, result)                                                                       \
+    int name(void) { return result; }
+
+enum { SUCCESS = 0, NOT_SUPPORTED = 27 };
+
+FORWARD(cuptiActivityDisable)
+FORWARD(cuptiActivityEnable)
+FORWARD(cuptiActivityFlushAll)
+FORWARD(cuptiActivityGetNextRecord)
+FORWARD(cuptiActivityGetNumDroppedRecords)
+FORWARD(cuptiActivityRegisterCallbacks)
+FORWARD(cuptiActivityRegisterTimestampCallback)
+FORWARD(cuptiActivitySetAttribute)
+FORWARD(cuptiFinalize)
+FORWARD(cuptiGetCallbackName)
+FORWARD(cuptiGetResultString)
+FORWARD(cuptiGetTimestamp)
+FORWARD(cuptiGetVersion)
+FORWARD(cuptiSetThreadIdType)
+FORWARD(cuptiSubscribe)
+FORWARD(cuptiUnsubscribe)
+
+#if RELEASE >= 12050
+FORWARD(cuptiActivityEnableDriverApi)
+FORWARD(cuptiActivityEnableRuntimeApi)
+#endif
+
+/* PyTorch imports these. The simulator makes no callbacks and no external correlation records. */
+ANSWER(cuptiActivityDisableContext, NOT_SUPPORTED)
+ANSWER(cuptiActivityEnableContext, NOT_SUPPORTED)
+ANSWER(cuptiActivityPopExternalCorrelationId, SUCCESS)
+ANSWER(cuptiActivityPushExternalCorrelationId, SUCCESS)
+ANSWER(cuptiEnableCallback, SUCCESS)
+ANSWER(cuptiEnableDomain, SUCCESS)
