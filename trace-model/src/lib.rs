@@ -1,0 +1,28 @@
+//! What recording and analysis share: the events of a CUDA process, the trees built from them,
+//! the tape that stores them and the Chrome trace that shows them.
+//!
+//! All times are integer nanoseconds, and all events of one [`Events`] come from one process.
+
+#![forbid(unsafe_code)]
+
+pub mod chrome;
+mod demangle;
+mod dictionary;
+mod event;
+mod occupancy;
+mod process;
+pub mod tape;
+mod totals;
+pub mod tree;
+mod work;
+
+pub use demangle::demangle;
+pub use dictionary::{ApiId, Dictionary, NameId, Renumbering, WorkId};
+pub use event::{
+    Api, ApiDomain, Call, DeviceEvent, Enqueues, Events, MemoryEvent, MemoryEventKind, Span,
+    SpanKind, Supplement, UNFINISHED,
+};
+pub use occupancy::Occupancy;
+pub use process::{DeviceProperties, Losses, ProcessInfo};
+pub use totals::Totals;
+pub use work::{CopyKind, Detail, Kernel, Memcpy, MemoryKind, Memset, Peers, WaitKind, Work};

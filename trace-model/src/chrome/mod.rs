@@ -1,0 +1,195 @@
+//! The Chrome trace writer. Its output has Kineto's shape (docs/chrome-trace.md).
+//!
+//! All that repeats between events is rendered once, by serde_json, so that an event costs a few
+//! copies and its own numbers.
+
+mod args;
+mod header;
+mod text;
+mod tracks;
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use self::text::{Template, Text};
+use self::tracks::Tracks;
+use crate::dictionary::slot;
+use crate::tree::{Track, Window};
+use crate::{Call, Detail, DeviceEvent, Dictionary, ProcessInfo, Span, SpanKind, UNFINISHED};
+
+/// Small enough to stay in the cache between being filled and being written.
+const FLUSH_BYTES: usize = 256 << 10;
+
+/// Writes the trace of one process, a window at a time.
+pub struct Writer<'a, W> {
+    out: W,
+    process: &'a ProcessInfo,
+    text: Text,
+    tracks: Tracks<'a>,
+    templates: Templates,
+}
+
+/// By id, for the dictionary with this identity.
+#[derive(Default)]
+struct Templates {
+    dictionary: u64,
+    spans: Vec<Option<(SpanKind, Template)>>,
+    calls: Vec<Option<Template>>,
+    works: Vec<Option<Template>>,
+    demangled: Vec<Option<String>>,
+    bytes: usize,
+}
+
+impl<'a, W: Write> Writer<'a, W> {
+    /// Times are written as offsets from a base at or before `process.start_ns`.
+    pub fn new(mut out: W, process: &'a ProcessInfo) -> io::Result<Self> {
+        let base = header::base_time(process);
+        out.write_all(header::opening(process, base).as_bytes())?;
+        let mut text = Text::new(base);
+        let tracks = Tracks::new(process, &mut text);
+        Ok(Writer { out, process, text, tracks, templates: Templates::default() })
+    }
+
+    pub fn window(&mut self, dictionary: &Dictionary, window: &Window) -> io::Result<()> {
+        if self.templates.dictionary != dictionary.identity() {
+            self.templates = Templates { dictionary: dictionary.identity(), ..Default::default() };
+        }
+        let events = window.events();
+        let mut supplements =
+            vec![None; if events.supplements.is_empty() { 0 } else { events.spans.len() }];
+        for (supplement, &span) in events.supplements.iter().zip(window.supplement_parents()) {
+            if let Some(first) = supplements.get_mut(span as usize) {
+                first.get_or_insert(supplement);
+            }
+            self.instant(supplement.thread, supplement.time, args::supplement(supplement))?;
+        }
+        for (row, span) in events.spans.iter().enumerate() {
+            let operator = supplements.get(row).copied().flatten().map(args::operator);
+            self.span(span, operator, dictionary, window);
+            self.flush_if_full()?;
+        }
+        for call in &events.calls {
+            self.call(call, dictionary, window);
+            self.flush_if_full()?;
+        }
+        let mut arrows = vec![0u32; events.calls.len()];
+        for (row, event) in events.device.iter().enumerate() {
+            let launch = window.launch_row(row).map(|call| {
+                arrows[call] += 1;
+                (&events.calls[call], arrows[call] - 1)
+            });
+            self.device(event, launch, dictionary, window);
+            self.flush_if_full()?;
+        }
+        for event in &events.memory {
+            self.instant(event.thread, event.time, args::memory(event, dictionary))?;
+        }
+        Ok(())
+    }
+
+    /// Ends the file, and gives back what it was written to.
+    pub fn finish(mut self) -> io::Result<W> {
+        self.text.push(b"\n]}\n");
+        self.text.flush(&mut self.out)?;
+        Ok(self.out)
+    }
+
+    fn span(&mut self, span: &Span, more: Option<Value>, dictionary: &Dictionary, window: &Window) {
+        let render = |more| args::span(span, more, dictionary);
+        let one_off = more.is_some().then(|| render(more));
+        let cached = slot(&mut self.templates.spans, span.name.index());
+        if cached.as_ref().is_some_and(|(kind, _)| *kind != span.kind) {
+            *cached = None;
+        }
+        let template = one_off.as_ref().unwrap_or_else(|| {
+            let new = || (span.kind, render(None).counted(&mut self.templates.bytes));
+            &cached.get_or_insert_with(new).1
+        });
+        let track = Track::Thread(span.thread);
+        let lane = window.lane(track, span.start, span.end);
+        let place = self.tracks.place(track, lane, &mut self.text);
+        self.text.slice(template, place, span.start, span.end);
+        self.text.end_host_slice(span.thread, lane);
+    }
+
+    fn call(&mut self, call: &Call, dictionary: &Dictionary, window: &Window) {
+        let template = slot(&mut self.templates.calls, call.api.index())
+            .get_or_insert_with(|| args::call(&dictionary[call.api], dictionary));
+        let track = Track::Thread(call.thread);
+        let lane = window.lane(track, call.start, call.end);
+        let place = self.tracks.place(track, lane, &mut self.text);
+        self.text.slice(template, place, call.start, call.end);
+        self.text.number(b",\"correlation\":", call.correlation.into());
+        self.text.end_host_slice(call.thread, lane);
+    }
+
+    /// `launch` has the call, and how many arrows have left it already.
+    fn device(
+        &mut self,
+        event: &DeviceEvent,
+        launch: Option<(&Call, u32)>,
+        dictionary: &Dictionary,
+        window: &Window,
+    ) {
+        let work = &dictionary[event.work];
+        // A viewer ends a flow at its first target, so each event of a graph needs an id of its own.
+        let flow = launch.map(|(call, earlier)| {
+            let id = u64::from(earlier) << 32 | u64::from(call.correlation);
+            let track = Track::Thread(call.thread);
+            let lane = window.lane(track, call.start, call.end);
+            let place = self.tracks.place(track, lane, &mut self.text);
+            self.text.flow(b",\n{\"ph\":\"s\"", id, place, call.start);
+            id
+        });
+
+        let Templates { works, demangled, bytes, .. } = &mut self.templates;
+        let template = slot(works, event.work.index()).get_or_insert_with(|| {
+            let name = slot(demangled, work.name.index())
+                .get_or_insert_with(|| crate::demangle(&dictionary[work.name]).into_owned());
+            args::work(work, name, self.process).counted(bytes)
+        });
+        let track = Track::of(work);
+        let lane = window.lane(track, event.start, event.end);
+        let place = self.tracks.place(track, lane, &mut self.text);
+        self.text.slice(template, place, event.start, event.end);
+        if let Some(correlation) = event.correlation {
+            self.text.number(b",\"correlation\":", correlation.into());
+        }
+        if event.cuda_event != 0 {
+            self.text.number(b",\"wait_on_cuda_event_id\":", event.cuda_event.into());
+        }
+        let bytes = match work.detail {
+            Detail::Memcpy(copy) => Some(copy.bytes),
+            Detail::Memset(memset) => Some(memset.bytes),
+            _ => None,
+        };
+        if let Some((bytes, duration)) = bytes.zip(event.duration()) {
+            let bandwidth = if duration == 0 { 0.0 } else { bytes as f64 / duration as f64 };
+            self.text.push(b",\"memory bandwidth (GB/s)\":");
+            self.text.json(&json!(bandwidth));
+        }
+        self.text.push(if event.end == UNFINISHED { b",\"unfinished\":true}}" } else { b"}}" });
+        if let Some(id) = flow {
+            self.text.flow(b",\n{\"ph\":\"f\",\"bp\":\"e\"", id, place, event.start);
+        }
+    }
+
+    fn instant(&mut self, thread: u64, time: u64, template: Template) -> io::Result<()> {
+        let place = self.tracks.place(Track::Thread(thread), 0, &mut self.text);
+        self.text.instant(&template, place, time);
+        self.flush_if_full()
+    }
+
+    #[inline]
+    fn flush_if_full(&mut self) -> io::Result<()> {
+        if self.text.len() < FLUSH_BYTES {
+            return Ok(());
+        }
+        if self.templates.bytes > Dictionary::FULL_BYTES {
+            self.templates =
+                Templates { dictionary: self.templates.dictionary, ..Default::default() };
+        }
+        self.text.flush(&mut self.out)
+    }
+}

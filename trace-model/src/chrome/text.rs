@@ -1,0 +1,114 @@
+//! The bytes of trace events. Every event begins with the comma that ends the one before.
+
+use std::io::{self, Write};
+
+use serde_json::Value;
+
+use crate::UNFINISHED;
+
+/// `,"cat":…,"name":…,"args":{…` with the args left open, so that numbers can follow.
+pub(super) struct Template(Box<str>);
+
+impl Template {
+    /// `args` is an object. Unless it has a key, only the closing braces may follow.
+    pub fn new(category: &str, name: &str, args: &Value) -> Template {
+        let (category, name) = (Value::from(category), Value::from(name));
+        let mut text = format!(",\"cat\":{category},\"name\":{name},\"args\":{args}");
+        text.pop();
+        Template(text.into())
+    }
+
+    pub fn counted(self, bytes: &mut usize) -> Template {
+        *bytes += self.0.len();
+        self
+    }
+}
+
+pub(super) struct Text {
+    bytes: Vec<u8>,
+    base: u64,
+}
+
+impl Text {
+    pub fn new(base: u64) -> Text {
+        Text { bytes: Vec::new(), base }
+    }
+
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn flush(&mut self, out: &mut impl Write) -> io::Result<()> {
+        out.write_all(&self.bytes)?;
+        self.bytes.clear();
+        Ok(())
+    }
+
+    #[inline]
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    pub fn json(&mut self, value: &Value) {
+        serde_json::to_writer(&mut self.bytes, value).expect("a value always goes into a vector");
+    }
+
+    #[inline]
+    pub fn number(&mut self, key: &[u8], number: u64) {
+        self.push(key);
+        self.push(itoa::Buffer::new().format(number).as_bytes());
+    }
+
+    /// Up to its open args. One with no end begins and never ends, as it must not get a length.
+    #[inline]
+    pub fn slice(&mut self, template: &Template, place: &str, start: u64, end: u64) {
+        self.push(if end == UNFINISHED { b",\n{\"ph\":\"B\"" } else { b",\n{\"ph\":\"X\"" });
+        self.place_and_time(place, start);
+        if end != UNFINISHED {
+            self.microseconds(b",\"dur\":", end.saturating_sub(start));
+        }
+        self.push(template.0.as_bytes());
+    }
+
+    /// On an extra lane the `tid` is made up, so the args name the thread.
+    #[inline]
+    pub fn end_host_slice(&mut self, thread: u64, lane: u32) {
+        if lane > 0 {
+            let has_args = self.bytes.last() != Some(&b'{');
+            self.number(if has_args { b",\"thread\":" } else { b"\"thread\":" }, thread);
+        }
+        self.push(b"}}");
+    }
+
+    pub fn instant(&mut self, template: &Template, place: &str, time: u64) {
+        self.push(b",\n{\"ph\":\"i\",\"s\":\"t\"");
+        self.place_and_time(place, time);
+        self.push(template.0.as_bytes());
+        self.push(b"}}");
+    }
+
+    #[inline]
+    pub fn flow(&mut self, opening: &[u8], id: u64, place: &str, time: u64) {
+        self.push(opening);
+        self.number(b",\"id\":", id);
+        self.place_and_time(place, time);
+        self.push(b",\"cat\":\"ac2g\",\"name\":\"ac2g\"}");
+    }
+
+    #[inline]
+    fn place_and_time(&mut self, place: &str, time: u64) {
+        self.push(place.as_bytes());
+        match time.checked_sub(self.base) {
+            Some(offset) => self.microseconds(b",\"ts\":", offset),
+            None => self.microseconds(b",\"ts\":-", self.base - time),
+        }
+    }
+
+    #[inline]
+    fn microseconds(&mut self, key: &[u8], nanoseconds: u64) {
+        self.number(key, nanoseconds / 1000);
+        let rest = (nanoseconds % 1000) as u32;
+        let digit = |unit: u32| b'0' + (rest / unit % 10) as u8;
+        self.push(&[b'.', digit(100), digit(10), digit(1)]);
+    }
+}

@@ -1,0 +1,109 @@
+//! The `pid` and `tid` of each track, and the metadata events that name it.
+
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashSet};
+use serde_json::{Value, json};
+
+use super::text::Text;
+use crate::tree::Track;
+use crate::{ProcessInfo, Work};
+
+/// Made-up ids start here: above any id of Linux's, and still positive in 32 bits.
+const MADE_UP_IDS: u64 = 1 << 30;
+
+pub(super) struct Tracks<'a> {
+    process: &'a ProcessInfo,
+    /// `,"pid":…,"tid":…` by track and lane.
+    places: IndexMap<(Track, u32), Box<str>, FxBuildHasher>,
+    /// The last thread's and the last stream's place.
+    recent: [usize; 2],
+    devices: FxHashSet<u32>,
+}
+
+impl<'a> Tracks<'a> {
+    /// Writes the trace's first event.
+    pub fn new(process: &'a ProcessInfo, text: &mut Text) -> Self {
+        let name = program_name(process);
+        text.json(&metadata("process_name", process.pid, 0, json!({"name": name})));
+        describe_process(text, process.pid, "CPU", 0);
+        let places = IndexMap::default();
+        Tracks { process, places, recent: [0; 2], devices: FxHashSet::default() }
+    }
+
+    /// Names the track in `text` when it is first used.
+    #[inline]
+    pub fn place(&mut self, track: Track, lane: u32, text: &mut Text) -> &str {
+        let (key, side) = ((track, lane), usize::from(matches!(track, Track::Stream { .. })));
+        if self.places.get_index(self.recent[side]).is_none_or(|(recent, _)| *recent != key) {
+            self.recent[side] =
+                self.places.get_index_of(&key).unwrap_or_else(|| self.add(track, lane, text));
+        }
+        &self.places[self.recent[side]]
+    }
+
+    #[cold]
+    fn add(&mut self, track: Track, lane: u32, text: &mut Text) -> usize {
+        let (pid, own_tid, mut name, order) = match track {
+            Track::Thread(thread) => {
+                let name = match self.process.thread_names.get(&thread) {
+                    Some(name) => format!("thread {thread} ({name})"),
+                    None => format!("thread {thread}"),
+                };
+                (self.process.pid, Some(thread), name, thread)
+            }
+            Track::Stream { device, stream, waits } => {
+                let name = match (stream, waits) {
+                    (Work::NO_STREAM, true) => "waits".to_owned(),
+                    (_, true) => format!("stream {stream} waits"),
+                    (_, false) => format!("stream {stream}"),
+                };
+                let own_tid = (!waits).then_some(stream.into());
+                (self.device_pid(device, text), own_tid, name, stream.into())
+            }
+        };
+        let tid = own_tid.filter(|_| lane == 0).unwrap_or(MADE_UP_IDS + self.places.len() as u64);
+        if lane > 0 {
+            name += &format!(", overlap {lane}");
+        }
+        let order = order.min(i32::MAX as u64);
+        append(text, metadata("thread_name", pid, tid, json!({"name": name})));
+        append(text, metadata("thread_sort_index", pid, tid, json!({"sort_index": order})));
+        self.places.insert_full((track, lane), format!(",\"pid\":{pid},\"tid\":{tid}").into()).0
+    }
+
+    fn device_pid(&mut self, device: u32, text: &mut Text) -> u64 {
+        // In a container the job can be process 1, and use GPU 1.
+        let clashes = u64::from(device) == self.process.pid;
+        let pid = u64::from(device) + if clashes { MADE_UP_IDS } else { 0 };
+        if self.devices.insert(device) {
+            let label = format!("GPU {device}");
+            let name = match self.process.device(device) {
+                Some(properties) => format!("{label}: {}", properties.name),
+                None => label.clone(),
+            };
+            append(text, metadata("process_name", pid, 0, json!({"name": name})));
+            describe_process(text, pid, &label, u64::from(device) + 1);
+        }
+        pid
+    }
+}
+
+fn program_name(process: &ProcessInfo) -> String {
+    let program = process.command.first().and_then(|path| path.rsplit('/').next());
+    let program = program.unwrap_or("process");
+    process.rank.map_or_else(|| program.to_owned(), |rank| format!("{program} (rank {rank})"))
+}
+
+fn describe_process(text: &mut Text, pid: u64, label: &str, order: u64) {
+    append(text, metadata("process_labels", pid, 0, json!({"labels": label})));
+    append(text, metadata("process_sort_index", pid, 0, json!({"sort_index": order})));
+}
+
+fn metadata(name: &str, pid: u64, tid: u64, args: Value) -> Value {
+    json!({"ph": "M", "name": name, "pid": pid, "tid": tid, "ts": 0, "args": args})
+}
+
+fn append(text: &mut Text, event: Value) {
+    text.push(b",\n");
+    text.json(&event);
+}

@@ -1,0 +1,163 @@
+//! Interned names, API functions and device work, which events refer to by id.
+
+use std::ops::Index;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+use serde::{Deserialize, Serialize};
+
+use crate::{Api, Enqueues, Events, Work};
+
+macro_rules! id {
+    ($name:ident, $table:ident, $entry:ty) => {
+        /// A position in a [`Dictionary`], and meaningless in any other.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        pub struct $name(pub(crate) u32);
+
+        impl $name {
+            /// Ids count up from 0, so they can index a cache.
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+
+        impl Index<$name> for Dictionary {
+            type Output = $entry;
+
+            fn index(&self, id: $name) -> &$entry {
+                &self.$table[id.index()]
+            }
+        }
+    };
+}
+
+id!(NameId, names, str);
+id!(ApiId, apis, Api);
+id!(WorkId, works, Work);
+
+#[derive(Debug)]
+pub struct Dictionary {
+    pub(crate) names: IndexSet<Box<str>, FxBuildHasher>,
+    pub(crate) apis: IndexSet<Api, FxBuildHasher>,
+    pub(crate) works: IndexSet<Work, FxBuildHasher>,
+    enqueues: Vec<Enqueues>,
+    name_bytes: usize,
+    identity: u64,
+}
+
+impl Default for Dictionary {
+    fn default() -> Self {
+        static NEXT_IDENTITY: AtomicU64 = AtomicU64::new(1);
+        Dictionary {
+            names: IndexSet::default(),
+            apis: IndexSet::default(),
+            works: IndexSet::default(),
+            enqueues: Vec::new(),
+            name_bytes: 0,
+            identity: NEXT_IDENTITY.fetch_add(1, Ordering::Relaxed),
+        }
+    }
+}
+
+impl Dictionary {
+    /// The size at which a stream of events moves to a new dictionary, to keep memory flat.
+    pub const FULL_BYTES: usize = 12 << 20;
+
+    pub fn name(&mut self, name: &str) -> NameId {
+        let index = self.names.get_index_of(name).unwrap_or_else(|| {
+            self.name_bytes += name.len();
+            self.names.insert_full(name.into()).0
+        });
+        NameId(index as u32)
+    }
+
+    pub fn api(&mut self, api: Api) -> ApiId {
+        let (index, is_new) = self.apis.insert_full(api);
+        if is_new {
+            self.enqueues.push(Enqueues::of(&self[api.name]));
+        }
+        ApiId(index as u32)
+    }
+
+    pub fn work(&mut self, work: Work) -> WorkId {
+        WorkId(self.works.insert_full(work).0 as u32)
+    }
+
+    pub fn enqueues(&self, api: ApiId) -> Enqueues {
+        self.enqueues[api.index()]
+    }
+
+    /// All work, in the order of its ids.
+    pub fn works(&self) -> impl ExactSizeIterator<Item = &Work> {
+        self.works.iter()
+    }
+
+    /// Differs between any two dictionaries, and is never 0: a cache by id is stale once this changes.
+    pub fn identity(&self) -> u64 {
+        self.identity
+    }
+
+    /// About how much memory the entries take.
+    pub fn bytes(&self) -> usize {
+        const PER_ENTRY: usize = 48;
+        self.name_bytes
+            + (self.names.len() + self.apis.len()) * PER_ENTRY
+            + self.works.len() * (size_of::<Work>() + PER_ENTRY)
+    }
+}
+
+/// Moves events from one dictionary to another, which gains only the entries that they use.
+#[derive(Debug, Default)]
+pub struct Renumbering {
+    names: Vec<Option<NameId>>,
+    apis: Vec<Option<ApiId>>,
+    works: Vec<Option<WorkId>>,
+}
+
+impl Renumbering {
+    /// Every call on one renumbering must pass the same two dictionaries.
+    pub fn apply(&mut self, events: &mut Events, from: &Dictionary, to: &mut Dictionary) {
+        for span in &mut events.spans {
+            span.name = self.name(span.name, from, to);
+        }
+        for event in &mut events.memory {
+            event.place = self.name(event.place, from, to);
+        }
+        for call in &mut events.calls {
+            call.api = self.api(call.api, from, to);
+        }
+        for event in &mut events.device {
+            event.work = self.work(event.work, from, to);
+        }
+    }
+
+    pub(crate) fn name(&mut self, id: NameId, from: &Dictionary, to: &mut Dictionary) -> NameId {
+        *slot(&mut self.names, id.index()).get_or_insert_with(|| to.name(&from[id]))
+    }
+
+    #[inline]
+    pub(crate) fn api(&mut self, id: ApiId, from: &Dictionary, to: &mut Dictionary) -> ApiId {
+        *slot(&mut self.apis, id.index()).get_or_insert_with(|| {
+            let name = to.name(&from[from[id].name]);
+            to.api(Api { name, ..from[id] })
+        })
+    }
+
+    #[inline]
+    pub(crate) fn work(&mut self, id: WorkId, from: &Dictionary, to: &mut Dictionary) -> WorkId {
+        *slot(&mut self.works, id.index()).get_or_insert_with(|| {
+            let name = to.name(&from[from[id].name]);
+            to.work(Work { name, ..from[id] })
+        })
+    }
+}
+
+/// The entry of a cache by id, which grows to hold it.
+#[inline]
+pub(crate) fn slot<T>(cache: &mut Vec<Option<T>>, index: usize) -> &mut Option<T> {
+    if index >= cache.len() {
+        cache.resize_with(index + 1, || None);
+    }
+    &mut cache[index]
+}

@@ -1,0 +1,240 @@
+//! The five kinds of event, one table each. What repeats between events is in the dictionary.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ApiId, NameId, WorkId};
+
+/// The end time of a span that is still open, or of device work that was not seen to end.
+pub const UNFINISHED: u64 = u64::MAX;
+
+/// A stretch of time on a host thread.
+///
+/// An open span ends at [`UNFINISHED`]; the same span with its real end replaces it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Span {
+    pub start: u64,
+    pub end: u64,
+    pub thread: u64,
+    pub name: NameId,
+    pub kind: SpanKind,
+}
+
+impl Span {
+    /// The notice that stood for this span while it was open.
+    pub fn opened(self) -> Span {
+        Span { end: UNFINISHED, ..self }
+    }
+}
+
+/// Paddle's event types under Paddle's numbers, then our own. Tapes store the position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum SpanKind {
+    Operator,
+    Dataloader,
+    ProfileStep,
+    CudaRuntime,
+    Kernel,
+    Memcpy,
+    Memset,
+    UserDefined,
+    OperatorInner,
+    Forward,
+    Backward,
+    Optimization,
+    Communication,
+    PythonOp,
+    PythonUserDefined,
+    DygraphKernelLaunch,
+    StaticKernelLaunch,
+    PythonFunction,
+}
+
+impl SpanKind {
+    /// Every kind, at the index of its number.
+    pub const ALL: [SpanKind; 18] = {
+        use SpanKind::*;
+        [
+            Operator,
+            Dataloader,
+            ProfileStep,
+            CudaRuntime,
+            Kernel,
+            Memcpy,
+            Memset,
+            UserDefined,
+            OperatorInner,
+            Forward,
+            Backward,
+            Optimization,
+            Communication,
+            PythonOp,
+            PythonUserDefined,
+            DygraphKernelLaunch,
+            StaticKernelLaunch,
+            PythonFunction,
+        ]
+    };
+}
+
+/// One call of the CUDA runtime or driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Call {
+    pub start: u64,
+    pub end: u64,
+    pub thread: u64,
+    pub correlation: u32,
+    pub api: ApiId,
+}
+
+/// The function that a [`Call`] called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Api {
+    pub name: NameId,
+    pub domain: ApiDomain,
+    pub callback_id: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum ApiDomain {
+    Runtime,
+    Driver,
+}
+
+/// How many device events a call can leave to run after it has returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Enqueues {
+    Nothing,
+    One,
+    /// A graph, or a copy, which the driver may do in pieces.
+    Many,
+}
+
+impl Enqueues {
+    /// Judges by the function's name, which works for CUDA and HIP alike.
+    pub fn of(function: &str) -> Enqueues {
+        let has = |part| function.contains(part);
+        if has("GraphLaunch") || has("MultiDevice") {
+            Enqueues::Many
+        } else if has("Graph") || has("HostFunc") {
+            Enqueues::Nothing
+        } else if has("Memcpy") {
+            Enqueues::Many
+        } else if has("Launch") || has("Memset") {
+            Enqueues::One
+        } else {
+            Enqueues::Nothing
+        }
+    }
+}
+
+/// A kernel, copy, memset, whole graph or wait on a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct DeviceEvent {
+    pub start: u64,
+    /// [`UNFINISHED`] if unknown. Equal to `start` for finished work of no measurable length.
+    pub end: u64,
+    /// The id of the call that asked for it.
+    pub correlation: Option<u32>,
+    pub work: WorkId,
+    /// The CUDA event that a wait is for, else 0. Ids rarely repeat, so this is not in the work.
+    pub cuda_event: u32,
+}
+
+impl DeviceEvent {
+    /// `None` for unfinished work.
+    pub fn duration(&self) -> Option<u64> {
+        (self.end != UNFINISHED).then(|| self.end.saturating_sub(self.start))
+    }
+}
+
+/// An allocation or a free, with the allocator's state after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct MemoryEvent {
+    pub time: u64,
+    pub thread: u64,
+    pub kind: MemoryEventKind,
+    pub address: u64,
+    /// Negative for frees.
+    pub increase_bytes: i64,
+    /// Such as `GPU:0` or `CPU`.
+    pub place: NameId,
+    pub current_allocated: u64,
+    pub current_reserved: u64,
+    pub peak_allocated: u64,
+    pub peak_reserved: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum MemoryEventKind {
+    Allocate,
+    Free,
+    ReservedAllocate,
+    ReservedFree,
+}
+
+/// What a framework knows about the operator that was running at `time`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Supplement {
+    pub thread: u64,
+    pub time: u64,
+    pub op_type: String,
+    pub op_id: u64,
+    pub input_shapes: BTreeMap<String, Vec<Vec<i64>>>,
+    pub dtypes: BTreeMap<String, Vec<String>>,
+    pub callstack: String,
+    pub attributes: BTreeMap<String, String>,
+}
+
+/// Some events of one process, in no promised order.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Events {
+    pub spans: Vec<Span>,
+    pub calls: Vec<Call>,
+    pub device: Vec<DeviceEvent>,
+    pub memory: Vec<MemoryEvent>,
+    pub supplements: Vec<Supplement>,
+}
+
+impl Events {
+    pub fn len(&self) -> usize {
+        self.spans.len()
+            + self.calls.len()
+            + self.device.len()
+            + self.memory.len()
+            + self.supplements.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Moves all of `other` in.
+    pub fn append(&mut self, mut other: Events) {
+        self.spans.append(&mut other.spans);
+        self.calls.append(&mut other.calls);
+        self.device.append(&mut other.device);
+        self.memory.append(&mut other.memory);
+        self.supplements.append(&mut other.supplements);
+    }
+
+    /// Keeps the events whose start and end `keep` accepts.
+    pub fn retain(&mut self, keep: impl Fn(u64, u64) -> bool) {
+        self.spans.retain(|e| keep(e.start, e.end));
+        self.calls.retain(|e| keep(e.start, e.end));
+        self.device.retain(|e| keep(e.start, e.end));
+        self.memory.retain(|e| keep(e.time, e.time));
+        self.supplements.retain(|e| keep(e.time, e.time));
+    }
+
+    /// The earliest start and the latest end, which is [`UNFINISHED`] if any event is.
+    pub fn time_range(&self) -> Option<(u64, u64)> {
+        let times = (self.spans.iter().map(|e| (e.start, e.end)))
+            .chain(self.calls.iter().map(|e| (e.start, e.end)))
+            .chain(self.device.iter().map(|e| (e.start, e.end)))
+            .chain(self.memory.iter().map(|e| (e.time, e.time)))
+            .chain(self.supplements.iter().map(|e| (e.time, e.time)));
+        times.reduce(|(first, last), (start, end)| (first.min(start), last.max(end)))
+    }
+}

@@ -1,0 +1,108 @@
+//! What is known about a recorded process, apart from its events.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProcessInfo {
+    /// The process id of every event.
+    pub pid: u64,
+    pub host: String,
+    /// The command line, with secret-looking values masked.
+    pub command: Vec<String>,
+    /// The few variables that place the process in its job.
+    pub environment: BTreeMap<String, String>,
+    pub rank: Option<u32>,
+    pub world_size: Option<u32>,
+    pub restart_count: Option<u32>,
+    /// When recording began.
+    pub start_ns: u64,
+    pub cupti_version: Option<u32>,
+    pub driver_version: Option<u32>,
+    pub devices: Vec<DeviceProperties>,
+    pub thread_names: BTreeMap<u64, String>,
+    /// Which of the process's successive traces this is.
+    pub span_index: u32,
+    /// Free-form notes, such as CPU utilisation.
+    pub extra: BTreeMap<String, String>,
+    pub losses: Losses,
+    /// Records of API calls that explain no time, left out on purpose.
+    pub filtered_records: u64,
+    /// Events of the run that came before the ones at hand, and were deleted or cut off.
+    pub omitted_events: u64,
+    /// Whether the process exited normally, and its file is whole.
+    pub complete: bool,
+}
+
+impl ProcessInfo {
+    pub fn device(&self, id: u32) -> Option<&DeviceProperties> {
+        self.devices.iter().find(|device| device.id == id)
+    }
+}
+
+/// Records that CUPTI made or should have made, and that the trace lacks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Losses {
+    pub cupti_dropped: u64,
+    pub pipeline_behind: u64,
+    pub no_timestamp: u64,
+    /// Not written, or found damaged.
+    pub disk: u64,
+    /// Bytes that could not be read as records. If not 0, the counts are lower bounds.
+    pub unreadable_bytes: u64,
+}
+
+impl Losses {
+    pub fn records(&self) -> u64 {
+        (self.by_cause().into_iter()).fold(0, |sum, (_, count)| sum.saturating_add(count))
+    }
+
+    fn by_cause(&self) -> [(&'static str, u64); 4] {
+        [
+            ("dropped by CUPTI", self.cupti_dropped),
+            ("dropped while the recorder was behind", self.pipeline_behind),
+            ("without a timestamp", self.no_timestamp),
+            ("not written or damaged on disk", self.disk),
+        ]
+    }
+
+    /// One line for people, or `None` if nothing was lost.
+    pub fn describe(&self) -> Option<String> {
+        let mut causes: Vec<String> = (self.by_cause().into_iter())
+            .filter(|&(_, count)| count > 0)
+            .map(|(cause, count)| format!("{count} {cause}"))
+            .collect();
+        let mut bound = "";
+        if self.unreadable_bytes > 0 {
+            causes.push(format!("{} unreadable bytes", self.unreadable_bytes));
+            bound = "at least ";
+        }
+        (!causes.is_empty())
+            .then(|| format!("{bound}{} records lost ({})", self.records(), causes.join(", ")))
+    }
+}
+
+/// A GPU, under the keys of Kineto's `deviceProperties`. Unknown figures are 0.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DeviceProperties {
+    pub id: u32,
+    pub name: String,
+    pub uuid: String,
+    pub total_global_mem: u64,
+    pub compute_major: u32,
+    pub compute_minor: u32,
+    pub max_threads_per_block: u32,
+    pub max_threads_per_multiprocessor: u32,
+    pub max_blocks_per_multiprocessor: u32,
+    pub regs_per_block: u32,
+    pub regs_per_multiprocessor: u32,
+    pub warp_size: u32,
+    pub shared_mem_per_block: u32,
+    pub shared_mem_per_block_optin: u32,
+    pub shared_mem_per_multiprocessor: u32,
+    pub num_sms: u32,
+}

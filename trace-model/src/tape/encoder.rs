@@ -1,0 +1,195 @@
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use indexmap::IndexSet;
+use zstd::zstd_safe::{CCtx, CParameter};
+
+use super::chunk::{self, Chunk, Header};
+use super::columns::ColumnWriter;
+use super::rows::{self, MAX_ROWS, SegmentIds};
+use super::{Definitions, Error, Info, entry_counts};
+use crate::{Dictionary, Events, ProcessInfo, Renumbering, Span, Totals, UNFINISHED};
+
+/// Turns one process's events into the bytes of a tape.
+///
+/// Call [`Encoder::start_segment`] first, and again for each new file.
+#[derive(Default)]
+pub struct Encoder {
+    segment: Segment,
+    open_spans: IndexSet<Span>,
+    totals: Totals,
+    events_before: u64,
+    raw: ColumnWriter,
+    compressor: Compressor,
+}
+
+/// What the current segment has stated.
+#[derive(Default)]
+struct Segment {
+    ids: SegmentIds,
+    thread_names: BTreeMap<u64, String>,
+}
+
+impl Encoder {
+    /// Begins a segment that opens alone. Up to the next one, all events must be from `dictionary`.
+    pub fn start_segment(
+        &mut self,
+        process: &ProcessInfo,
+        dictionary: &Dictionary,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        self.segment = Segment::default();
+        self.info(process, out)?;
+        let open = Events { spans: self.open_spans.iter().copied().collect(), ..Events::default() };
+        self.events(&open, dictionary, out)
+    }
+
+    /// Brings the process's details up to date. With `complete` set, this is the end mark.
+    pub fn info(&mut self, process: &ProcessInfo, out: &mut Vec<u8>) -> Result<(), Error> {
+        let mut process = process.clone();
+        let stated = &mut self.segment.thread_names;
+        process
+            .thread_names
+            .retain(|id, name| stated.insert(*id, name.clone()).as_ref() != Some(name));
+        let json = serde_json::to_vec(&Info { process, totals: self.totals })?;
+        self.write_twice(chunk::INFO, &json, out)
+    }
+
+    pub fn events(
+        &mut self,
+        events: &Events,
+        dictionary: &Dictionary,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        if events.len() > MAX_ROWS {
+            return halves(events).iter().try_for_each(|half| self.events(half, dictionary, out));
+        }
+        let Some(header) = self.header_for(events) else { return Ok(()) };
+        let before = entry_counts(&self.segment.ids.dictionary);
+        self.raw.clear();
+        rows::write(events, dictionary, &mut self.segment.ids, &mut self.raw)?;
+
+        let defined = &self.segment.ids.dictionary;
+        if entry_counts(defined) != before {
+            let definitions = postcard::to_stdvec(&Definitions {
+                before,
+                names: defined.names[before[0]..].iter().map(|name| &**name).collect(),
+                apis: defined.apis[before[1]..].iter().copied().collect(),
+                works: defined.works[before[2]..].iter().copied().collect(),
+            })?;
+            self.write_twice(chunk::DEFINITIONS, &definitions, out)?;
+        }
+        self.compressor.write(header, &self.raw.bytes, &self.raw.breaks, out)?;
+        self.events_before += u64::from(header.events);
+        self.totals.add(events, dictionary);
+        Ok(())
+    }
+
+    /// Moves to another dictionary. A new segment must follow.
+    pub fn renumber(&mut self, by: &mut Renumbering, from: &Dictionary, to: &mut Dictionary) {
+        self.open_spans = (self.open_spans.iter())
+            .map(|&span| Span { name: by.name(span.name, from, to), ..span })
+            .collect();
+    }
+
+    /// How many events it has encoded.
+    pub fn event_count(&self) -> u64 {
+        self.events_before
+    }
+
+    /// Also keeps track of the open spans. `None` if there are no events.
+    fn header_for(&mut self, events: &Events) -> Option<Header> {
+        let (mut earliest, latest) = events.time_range()?;
+        let notices = events.spans.iter().filter(|span| span.end == UNFINISHED);
+        let notice_count = notices.clone().count();
+        let is_known = |span: &Span| self.open_spans.contains(&span.opened());
+        let has_known = !self.open_spans.is_empty() && events.spans.iter().any(is_known);
+        if has_known {
+            // A reader has been told of these, so their old starts need not delay its sealing.
+            let mut news = events.clone();
+            news.spans.retain(|span| !is_known(span));
+            earliest = news.time_range().map_or(u64::MAX, |(earliest, _)| earliest);
+        }
+        self.open_spans.extend(notices);
+        if !self.open_spans.is_empty() {
+            for span in events.spans.iter().filter(|span| span.end != UNFINISHED) {
+                self.open_spans.swap_remove(&span.opened());
+            }
+        }
+        Some(Header {
+            kind: chunk::EVENTS,
+            changes_open_spans: has_known || notice_count > 0,
+            raw_bytes: 0,
+            events: (events.len() - notice_count) as u32,
+            events_before: self.events_before,
+            earliest,
+            latest,
+        })
+    }
+
+    /// Later chunks depend on these, so damage to one copy must cost nothing.
+    fn write_twice(&mut self, kind: u8, raw: &[u8], out: &mut Vec<u8>) -> Result<(), Error> {
+        let start = out.len();
+        let header = Header { kind, events_before: self.events_before, ..Header::default() };
+        self.compressor.write(header, raw, &[], out)?;
+        out.extend_from_within(start..);
+        Ok(())
+    }
+}
+
+fn halves(events: &Events) -> [Events; 2] {
+    let mut first = events.clone();
+    fn later_half<T>(rows: &mut Vec<T>) -> Vec<T> {
+        rows.split_off(rows.len() / 2)
+    }
+    let second = Events {
+        spans: later_half(&mut first.spans),
+        calls: later_half(&mut first.calls),
+        device: later_half(&mut first.device),
+        memory: later_half(&mut first.memory),
+        supplements: later_half(&mut first.supplements),
+    };
+    [first, second]
+}
+
+struct Compressor {
+    context: CCtx<'static>,
+    frame: Vec<u8>,
+}
+
+impl Default for Compressor {
+    fn default() -> Self {
+        let mut context = CCtx::create();
+        // Only an unknown parameter can fail, and any level gives a valid tape.
+        let _ = context.set_parameter(CParameter::CompressionLevel(1));
+        Compressor { context, frame: Vec::new() }
+    }
+}
+
+impl Compressor {
+    fn write(
+        &mut self,
+        header: Header,
+        raw: &[u8],
+        breaks: &[usize],
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        if raw.len() > chunk::MAX_RAW_BYTES {
+            return Err(Error::ChunkTooLarge(raw.len()));
+        }
+        self.frame.clear();
+        let mut encoder = zstd::Encoder::with_context(&mut self.frame, &mut self.context);
+        encoder.set_pledged_src_size(Some(raw.len() as u64))?;
+        let mut start = 0;
+        for &end in breaks {
+            encoder.write_all(&raw[start..end])?;
+            encoder.flush()?;
+            start = end;
+        }
+        encoder.write_all(&raw[start..])?;
+        encoder.finish()?;
+        let header = Header { raw_bytes: raw.len() as u32, ..header };
+        Chunk { header, payload: &self.frame }.write(out);
+        Ok(())
+    }
+}

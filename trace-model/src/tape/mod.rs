@@ -1,0 +1,72 @@
+//! The tape: append-only segments of checksummed, compressed chunks (docs/tape-format.md).
+//!
+//! Neither side does I/O. The [`Encoder`] appends to a byte vector, and a [`Tape`] reads slices.
+
+mod chunk;
+mod columns;
+mod encoder;
+mod file_name;
+mod index;
+mod playback;
+mod rows;
+
+use serde::{Deserialize, Serialize};
+
+pub use chunk::is_tape;
+pub use encoder::Encoder;
+pub use file_name::{segment_name, split_segment_name};
+pub use index::{Damage, Tape};
+
+use crate::{Api, ProcessInfo, Totals, Work};
+
+/// The format that this release writes, and the newest that it reads.
+pub const VERSION: u16 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the tape has format version {0}, and this kerntape reads up to {VERSION}: upgrade it")]
+    TooNew(u16),
+    #[error("the tape ends or is damaged before its header, so it holds nothing readable")]
+    NoHeader,
+    /// The checksums hold, so the writer was at fault.
+    #[error("a chunk of the tape is malformed: {0}")]
+    Malformed(String),
+    #[error("{0} bytes of names or events are too many for one chunk of a tape")]
+    ChunkTooLarge(usize),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+impl From<postcard::Error> for Error {
+    fn from(error: postcard::Error) -> Self {
+        Error::Malformed(error.to_string())
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Error::Malformed(error.to_string())
+    }
+}
+
+/// The payload of an info chunk. It replaces the one before, except that thread names add up.
+#[derive(Serialize, Deserialize)]
+struct Info {
+    process: ProcessInfo,
+    totals: Totals,
+}
+
+/// The payload of a definitions chunk: a segment's next dictionary entries.
+#[derive(Serialize, Deserialize)]
+struct Definitions<'a> {
+    /// How many names, functions and works the segment had defined before.
+    before: [usize; 3],
+    #[serde(borrow)]
+    names: Vec<&'a str>,
+    apis: Vec<Api>,
+    works: Vec<Work>,
+}
+
+fn entry_counts(dictionary: &crate::Dictionary) -> [usize; 3] {
+    [dictionary.names.len(), dictionary.apis.len(), dictionary.works.len()]
+}

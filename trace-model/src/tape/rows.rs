@@ -1,0 +1,150 @@
+//! The payload of an events chunk: which columns there are, and in what order.
+
+use super::Error;
+use super::columns::{ColumnReader, ColumnWriter, advance, difference};
+use crate::{
+    ApiId, Call, DeviceEvent, Dictionary, Events, MemoryEvent, NameId, Renumbering, Span, SpanKind,
+    UNFINISHED, WorkId,
+};
+
+/// The most events in one chunk.
+pub(super) const MAX_ROWS: usize = 1 << 16;
+
+/// A segment's own dictionary, and the way into it.
+#[derive(Default)]
+pub(super) struct SegmentIds {
+    pub dictionary: Dictionary,
+    renumbering: Renumbering,
+}
+
+pub(super) fn write(
+    events: &Events,
+    from: &Dictionary,
+    ids: &mut SegmentIds,
+    out: &mut ColumnWriter,
+) -> Result<(), Error> {
+    let Events { spans, calls, device, memory, supplements } = events;
+    let SegmentIds { dictionary: to, renumbering } = ids;
+    out.push([spans.len(), calls.len(), device.len()].into_iter().map(|rows| rows as u64));
+
+    write_times(out, spans.iter().map(|e| (e.start, e.end)));
+    out.push(differences(spans.iter().map(|e| e.thread)));
+    out.push(spans.iter().map(|e| renumbering.name(e.name, from, to).0.into()));
+    out.push(spans.iter().map(|e| e.kind as u64));
+
+    write_times(out, calls.iter().map(|e| (e.start, e.end)));
+    out.push(differences(calls.iter().map(|e| e.thread)));
+    out.push(differences(calls.iter().map(|e| e.correlation.into())));
+    out.push(calls.iter().map(|e| renumbering.api(e.api, from, to).0.into()));
+
+    write_times(out, device.iter().map(|e| (e.start, e.end)));
+    out.push(differences(device.iter().map(|e| e.correlation.map_or(0, |id| u64::from(id) + 1))));
+    out.push(device.iter().map(|e| renumbering.work(e.work, from, to).0.into()));
+    out.push(device.iter().map(|e| e.cuda_event.into()));
+
+    let memory: Vec<MemoryEvent> = (memory.iter())
+        .map(|&event| MemoryEvent { place: renumbering.name(event.place, from, to), ..event })
+        .collect();
+    postcard::to_io(&(memory, supplements), &mut out.bytes)?;
+    Ok(())
+}
+
+fn differences(values: impl Iterator<Item = u64>) -> impl Iterator<Item = u64> {
+    let mut previous = 0;
+    values.map(move |value| difference(std::mem::replace(&mut previous, value), value))
+}
+
+/// Two columns: the gap since the event before, and the length plus one, or 0 if unfinished.
+fn write_times(out: &mut ColumnWriter, times: impl Iterator<Item = (u64, u64)> + Clone) {
+    let length =
+        |start, end: u64| if end == UNFINISHED { 0 } else { end.saturating_sub(start) + 1 };
+    let mut previous = 0;
+    out.push(times.clone().map(move |(start, end)| {
+        let gap = difference(previous, start);
+        previous = start + length(start, end).saturating_sub(1);
+        gap
+    }));
+    out.push(times.map(|(start, end)| length(start, end)));
+}
+
+/// The events come back under the ids of `dictionary`, the segment's own.
+pub(super) fn read(payload: &[u8], dictionary: &Dictionary) -> Result<Events, Error> {
+    let mut columns = ColumnReader(payload);
+    let counts = columns.next(3)?;
+    if counts.iter().any(|&rows| rows > MAX_ROWS as u64) {
+        return Err(Error::Malformed("it has too many events".into()));
+    }
+    let mut events = Events::default();
+
+    let rows = counts[0] as usize;
+    let times = read_times(&mut columns, rows)?;
+    let threads = sums(columns.next(rows)?);
+    let names = below(dictionary.names.len(), columns.next(rows)?)?;
+    let kinds = below(SpanKind::ALL.len(), columns.next(rows)?)?;
+    events.spans.extend(times.enumerate().map(|(row, (start, end))| Span {
+        start,
+        end,
+        thread: threads[row],
+        name: NameId(names[row] as u32),
+        kind: SpanKind::ALL[kinds[row] as usize],
+    }));
+
+    let rows = counts[1] as usize;
+    let times = read_times(&mut columns, rows)?;
+    let threads = sums(columns.next(rows)?);
+    let correlations = sums(columns.next(rows)?);
+    let apis = below(dictionary.apis.len(), columns.next(rows)?)?;
+    events.calls.extend(times.enumerate().map(|(row, (start, end))| Call {
+        start,
+        end,
+        thread: threads[row],
+        correlation: correlations[row] as u32,
+        api: ApiId(apis[row] as u32),
+    }));
+
+    let rows = counts[2] as usize;
+    let times = read_times(&mut columns, rows)?;
+    let correlations = sums(columns.next(rows)?);
+    let works = below(dictionary.works.len(), columns.next(rows)?)?;
+    let cuda_events = columns.next(rows)?;
+    events.device.extend(times.enumerate().map(|(row, (start, end))| DeviceEvent {
+        start,
+        end,
+        correlation: correlations[row].checked_sub(1).map(|id| id as u32),
+        work: WorkId(works[row] as u32),
+        cuda_event: cuda_events[row] as u32,
+    }));
+
+    (events.memory, events.supplements) = postcard::from_bytes(columns.0)?;
+    below(dictionary.names.len(), events.memory.iter().map(|e| e.place.0.into()).collect())?;
+    Ok(events)
+}
+
+fn sums(mut differences: Vec<u64>) -> Vec<u64> {
+    let mut previous = 0;
+    for value in &mut differences {
+        previous = advance(previous, *value);
+        *value = previous;
+    }
+    differences
+}
+
+fn read_times(
+    columns: &mut ColumnReader,
+    rows: usize,
+) -> Result<impl Iterator<Item = (u64, u64)> + use<>, Error> {
+    let (gaps, lengths) = (columns.next(rows)?, columns.next(rows)?);
+    let mut previous = 0;
+    Ok(gaps.into_iter().zip(lengths).map(move |(gap, length)| {
+        let start = advance(previous, gap);
+        previous = start.saturating_add(length.saturating_sub(1));
+        (start, if length == 0 { UNFINISHED } else { previous })
+    }))
+}
+
+pub(super) fn below(limit: usize, ids: Vec<u64>) -> Result<Vec<u64>, Error> {
+    match ids.iter().max() {
+        Some(&id) if id >= limit as u64 => Err(Error::Malformed(format!("{id} is not defined"))),
+        _ => Ok(ids),
+    }
+}

@@ -1,0 +1,106 @@
+use super::carry::{Bounds, take_unsettled};
+use super::join::join;
+use super::lanes::Lanes;
+use super::window::Links;
+use super::{Window, nest, order};
+use crate::{Dictionary, Events, Renumbering};
+
+/// Builds the trees of one process, a window at a time, in O(n log n).
+///
+/// ```
+/// use kerntape_trace_model::{tree::Builder, Dictionary, Events, Span, SpanKind};
+///
+/// let mut dictionary = Dictionary::default();
+/// let mut span = |name, start, end| Span {
+///     name: dictionary.name(name), kind: SpanKind::Operator, thread: 1, start, end,
+/// };
+/// let spans = vec![span("matmul", 20, 30), span("linear", 10, 40)];
+///
+/// let window = Builder::build(Events { spans, ..Events::default() }, &dictionary);
+/// let forest = window.forest();
+/// let names: Vec<_> = forest.roots().flat_map(|root| root.depth_first())
+///     .map(|node| node.name(&dictionary)).collect();
+/// assert_eq!(names, ["root node", "linear", "matmul"]);
+/// ```
+#[derive(Debug, Default)]
+pub struct Builder {
+    bounds: Bounds,
+    /// Batches that no sealing has needed yet, each with its earliest start.
+    queued: Vec<(u64, Events)>,
+    carried: Events,
+    lanes: Lanes,
+}
+
+impl Builder {
+    pub fn with_bounds(bounds: Bounds) -> Builder {
+        Builder { bounds, ..Builder::default() }
+    }
+
+    /// The trees of a whole trace, as one window.
+    pub fn build(events: Events, dictionary: &Dictionary) -> Window {
+        Builder { carried: events, ..Builder::default() }.finish(dictionary)
+    }
+
+    pub fn push(&mut self, batch: Events) {
+        if let Some((earliest, _)) = batch.time_range() {
+            self.queued.push((earliest, batch));
+        }
+    }
+
+    /// How many events it holds.
+    pub fn pending(&self) -> usize {
+        self.carried.len() + self.queued.iter().map(|(_, batch)| batch.len()).sum::<usize>()
+    }
+
+    /// Yields and frees what ended before `time`, except launches that still await their work
+    /// (within the [`Bounds`]) and the spans around them.
+    ///
+    /// The time is valid if every event that began before it has been pushed, a span perhaps only as
+    /// open. Sealing at any valid times gives the trees that sealing once gives, unless two open spans
+    /// of one thread began in the same nanosecond. A late event is still kept, in the next window.
+    pub fn seal(&mut self, time: u64, dictionary: &Dictionary) -> Window {
+        let (mut window, inner_calls) = self.link(time, dictionary);
+        self.carried = take_unsettled(&mut window, &inner_calls, time, self.bounds, dictionary);
+        window.device_horizon = self.carried.device.first().map_or(time, |e| e.start.min(time));
+        window
+    }
+
+    /// Yields all that is left.
+    pub fn finish(mut self, dictionary: &Dictionary) -> Window {
+        self.link(u64::MAX, dictionary).0
+    }
+
+    /// Moves what it holds to another dictionary.
+    pub fn renumber(&mut self, by: &mut Renumbering, from: &Dictionary, to: &mut Dictionary) {
+        for events in self.queued.iter_mut().map(|(_, batch)| batch).chain([&mut self.carried]) {
+            by.apply(events, from, to);
+        }
+    }
+
+    fn link(&mut self, time: u64, dictionary: &Dictionary) -> (Window, Vec<u32>) {
+        let mut events = std::mem::take(&mut self.carried);
+        let due: Vec<_> = self.queued.extract_if(.., |(earliest, _)| *earliest <= time).collect();
+        events.spans.reserve_exact(due.iter().map(|(_, batch)| batch.spans.len()).sum());
+        events.calls.reserve_exact(due.iter().map(|(_, batch)| batch.calls.len()).sum());
+        events.device.reserve_exact(due.iter().map(|(_, batch)| batch.device.len()).sum());
+        for (_, batch) in due {
+            events.append(batch);
+        }
+        order::close_spans(&mut events.spans);
+        order::sort(&mut events, dictionary);
+
+        let Events { spans, calls, device, memory, supplements } = &events;
+        let joined = join(calls, device);
+        let links = Links {
+            spans: nest::span_parents(spans),
+            calls: nest::call_parents(spans, calls),
+            device: joined.launches,
+            memory: nest::point_parents(spans, memory.iter().map(|e| (e.thread, e.time))),
+            supplements: nest::point_parents(spans, supplements.iter().map(|e| (e.thread, e.time))),
+        };
+        let displaced = self.lanes.place(&events, dictionary, time);
+        let window =
+            Window { events, continuing: Vec::new(), links, displaced, device_horizon: time };
+        (window, joined.inner_calls)
+    }
+}
