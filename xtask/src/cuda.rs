@@ -16,21 +16,9 @@ pub struct Release {
 
 /// Oldest first.
 pub const RELEASES: [Release; 6] = [
-    release(
-        "11.8",
-        "libcupti.so.11.8",
-        ["11.8.87", "11.8.89", "11.8.89"],
-    ),
-    release(
-        "12.1",
-        "libcupti.so.12",
-        ["12.1.105", "12.1.105", "12.1.105"],
-    ),
-    release(
-        "12.4",
-        "libcupti.so.12",
-        ["12.4.127", "12.4.127", "12.4.131"],
-    ),
+    release("11.8", "libcupti.so.11.8", ["11.8.87", "11.8.89", "11.8.89"]),
+    release("12.1", "libcupti.so.12", ["12.1.105", "12.1.105", "12.1.105"]),
+    release("12.4", "libcupti.so.12", ["12.4.127", "12.4.127", "12.4.131"]),
     release("12.8", "libcupti.so.12", ["12.8.90", "12.8.90", "12.8.93"]),
     release("13.0", "libcupti.so.13", ["13.0.85", "13.0.96", "13.0.88"]),
     release("13.5", "libcupti.so.13", ["13.5.76", "13.5.76", "13.5.79"]),
@@ -41,11 +29,7 @@ const fn release(
     cupti_soname: &'static str,
     wheels: [&'static str; 3],
 ) -> Release {
-    Release {
-        name,
-        cupti_soname,
-        wheels,
-    }
+    Release { name, cupti_soname, wheels }
 }
 
 impl Release {

@@ -24,10 +24,7 @@ pub fn toolkit(release: Release) -> Result<Toolkit> {
         _ => &["cu13"],
     };
     Ok(Toolkit {
-        include_folders: parts
-            .iter()
-            .map(|part| root.join(part).join("include"))
-            .collect(),
+        include_folders: parts.iter().map(|part| root.join(part).join("include")).collect(),
         libcupti: root.join(parts[0]).join("lib").join(release.cupti_soname),
     })
 }
@@ -52,24 +49,16 @@ pub fn nvcc() -> Result<PathBuf> {
 /// The folder that holds NVIDIA's own `libcuda.so.1`. It is not on PyPI, so this needs micromamba.
 pub fn driver_folder() -> Result<PathBuf> {
     const VERSION: &str = "595.45.04";
-    let root = paths::fill_once(
-        paths::cache()?.join(format!("driver-{VERSION}")),
-        |staging| {
-            process::run(
-                Command::new("micromamba")
-                    .args(["create", "--quiet", "--yes", "--no-deps", "--always-copy"])
-                    .args([
-                        "--override-channels",
-                        "--channel",
-                        "conda-forge",
-                        "--prefix",
-                    ])
-                    .arg(staging.join("env"))
-                    .arg(format!("cuda-compat-impl={VERSION}"))
-                    .stdout(io::stderr()),
-            )
-        },
-    )?;
+    let root = paths::fill_once(paths::cache()?.join(format!("driver-{VERSION}")), |staging| {
+        process::run(
+            Command::new("micromamba")
+                .args(["create", "--quiet", "--yes", "--no-deps", "--always-copy"])
+                .args(["--override-channels", "--channel", "conda-forge", "--prefix"])
+                .arg(staging.join("env"))
+                .arg(format!("cuda-compat-impl={VERSION}"))
+                .stdout(io::stderr()),
+        )
+    })?;
     Ok(root.join("env/cuda-compat"))
 }
 
@@ -80,14 +69,7 @@ pub fn unpacked_wheels(name: &str, requirements: &[impl AsRef<str>]) -> Result<P
         eprintln!("Downloading {name}");
         process::run(
             Command::new("python3")
-                .args([
-                    "-m",
-                    "pip",
-                    "install",
-                    "--quiet",
-                    "--no-deps",
-                    "--no-compile",
-                ])
+                .args(["-m", "pip", "install", "--quiet", "--no-deps", "--no-compile"])
                 .args(["--only-binary=:all:", "--target"])
                 .arg(staging)
                 .args(requirements.iter().map(AsRef::as_ref))

@@ -1,8 +1,13 @@
 //! The development commands, one module each, and what they share with the end-to-end tests.
 
+pub mod bench;
 pub mod bindings;
 pub mod cuda;
 pub mod downloads;
+pub mod lint;
 pub mod paths;
 pub mod process;
+pub mod python;
+pub mod release;
 pub mod sim;
+pub mod test;

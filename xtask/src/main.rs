@@ -5,15 +5,24 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Time kerntape beside its peers.
+    Bench(xtask::bench::Args),
     /// Regenerate all bindings from NVIDIA's headers (needs libclang).
     Bindings,
+    /// Run rustfmt, clippy, ruff and mypy.
+    Lint,
     /// Build the simulator, and print the folder to put on LD_LIBRARY_PATH.
     Sim(xtask::sim::Args),
+    /// Run the tests.
+    Test(xtask::test::Args),
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
+        Task::Bench(args) => xtask::bench::run(&args),
         Task::Bindings => xtask::bindings::run(),
+        Task::Lint => xtask::lint::run(),
         Task::Sim(args) => xtask::sim::run(&args),
+        Task::Test(args) => xtask::test::run(&args),
     }
 }

@@ -9,9 +9,7 @@ use anyhow::{Context, Result};
 
 /// The root of the checkout.
 pub fn workspace() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .parent()
-        .expect("xtask lies inside the workspace")
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
 }
 
 /// Cargo's target folder.
@@ -27,6 +25,14 @@ pub fn cache() -> Result<PathBuf> {
             .context("there is no home folder: set KERNTAPE_CACHE")?
             .join(".cache/kerntape")),
     }
+}
+
+pub const CORPUS_VARIABLE: &str = "KERNTAPE_CORPUS";
+
+/// The folder of public traces and their right answers, which is not part of the project.
+pub fn corpus() -> Result<PathBuf> {
+    let folder = env::var_os(CORPUS_VARIABLE).with_context(|| format!("set {CORPUS_VARIABLE}"))?;
+    Ok(workspace().join(folder))
 }
 
 /// Returns `folder`, first having `fill` make its content if it does not exist.
@@ -71,9 +77,7 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let folder = root.path().join("a");
         fill_once(folder.clone(), |slow| {
-            fill_once(folder.clone(), |fast| {
-                Ok(fs::write(fast.join("by"), "fast")?)
-            })?;
+            fill_once(folder.clone(), |fast| Ok(fs::write(fast.join("by"), "fast")?))?;
             Ok(fs::write(slow.join("by"), "slow")?)
         })
         .unwrap();

@@ -46,19 +46,11 @@ pub fn build(release: Release) -> Result<PathBuf> {
 /// The library's bytes, built once for all of a process's callers.
 fn libcuda() -> Result<Vec<u8>> {
     static BUILT: Mutex<bool> = Mutex::new(false);
-    let mut built = BUILT
-        .lock()
-        .unwrap_or_else(|poisoned| poisoned.into_inner());
+    let mut built = BUILT.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
     if !*built {
         process::run(
             process::cargo()
-                .args([
-                    "rustc",
-                    "--quiet",
-                    "--release",
-                    "--package=cuda-sim",
-                    "--lib",
-                ])
+                .args(["rustc", "--quiet", "--release", "--package=cuda-sim", "--lib"])
                 .args(["--crate-type=cdylib", "--features=exports", "--"])
                 .arg(format!("-Clink-arg=-Wl,-soname,{LIBCUDA},-z,nodelete")),
         )?;
@@ -70,18 +62,13 @@ fn libcuda() -> Result<Vec<u8>> {
 fn compile_libcupti(release: Release, shim: &Path, folder: &Path) -> Result<()> {
     let soname = release.cupti_soname;
     // Programs linked against NVIDIA's library ask for its symbols under this version node.
-    fs::write(
-        folder.join("versions.map"),
-        format!("{soname} {{ global: cupti*; local: *; }};"),
-    )?;
+    fs::write(folder.join("versions.map"), format!("{soname} {{ global: cupti*; local: *; }};"))?;
     process::run(
         Command::new("cc")
             .current_dir(folder)
             .args(["-O2", "-Wall", "-Werror", "-shared", "-fPIC", "-o", soname])
             .arg(format!("-DRELEASE={}", release.number()))
-            .arg(format!(
-                "-Wl,-soname,{soname},-rpath,$ORIGIN,--version-script,versions.map"
-            ))
+            .arg(format!("-Wl,-soname,{soname},-rpath,$ORIGIN,--version-script,versions.map"))
             .arg(shim)
             .arg(LIBCUDA),
     )

@@ -29,11 +29,7 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
     for line in include_str!("bindings/callback_names.txt").lines().skip(1) {
         let words: Vec<&str> = line.split(' ').collect();
         let number = |index: usize| words[index].parse::<u32>().expect("a generated number");
-        let domain = if words[0] == "driver" {
-            Domain::Driver
-        } else {
-            Domain::Runtime
-        };
+        let domain = if words[0] == "driver" { Domain::Driver } else { Domain::Runtime };
         let (call, name) = ((domain, number(1)), words[2]);
         table.by_name.insert(name, call);
         if let Some((bare, _release)) = name.rsplit_once("_v") {
@@ -54,18 +50,12 @@ pub fn find(name: &str) -> Option<(Domain, u32)> {
 
 pub fn name(release: u32, domain: Domain, cbid: u32) -> Option<&'static CStr> {
     let entries = TABLE.by_id.get(&(domain, cbid))?;
-    let entry = entries
-        .iter()
-        .find(|entry| entry.releases.contains(&release))?;
+    let entry = entries.iter().find(|entry| entry.releases.contains(&release))?;
     Some(&entry.name)
 }
 
 /// Every id that `release` has in `domain`.
 pub fn ids(release: u32, domain: Domain) -> impl Iterator<Item = u32> {
-    let all = TABLE
-        .by_id
-        .keys()
-        .filter(move |call| call.0 == domain)
-        .map(|call| call.1);
+    let all = TABLE.by_id.keys().filter(move |call| call.0 == domain).map(|call| call.1);
     all.filter(move |&cbid| name(release, domain, cbid).is_some())
 }

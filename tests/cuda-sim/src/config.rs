@@ -53,10 +53,7 @@ impl Config {
 
 fn variable<T: FromStr>(name: &str) -> Option<T> {
     let text = env::var(format!("CUDA_SIM_{name}")).ok()?;
-    Some(
-        text.parse()
-            .unwrap_or_else(|_| forbid(&format!("CUDA_SIM_{name} cannot be {text:?}"))),
-    )
+    Some(text.parse().unwrap_or_else(|_| forbid(&format!("CUDA_SIM_{name} cannot be {text:?}"))))
 }
 
 /// What a forced flush makes of work that has not ended. Real CUPTI may do either.
@@ -114,10 +111,6 @@ impl FromStr for Faults {
                 calls: AtomicU64::new(0),
             })
         };
-        text.split(',')
-            .map(fault)
-            .collect::<Option<_>>()
-            .map(Self)
-            .ok_or(())
+        text.split(',').map(fault).collect::<Option<_>>().map(Self).ok_or(())
     }
 }

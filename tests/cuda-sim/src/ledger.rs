@@ -18,14 +18,10 @@ pub fn read(folder: &Path) -> io::Result<BTreeMap<u32, Vec<Value>>> {
     for file in fs::read_dir(folder)? {
         let text = fs::read_to_string(file?.path())?;
         // A killed process may leave its last line unfinished.
-        for line in text
-            .split_inclusive('\n')
-            .filter(|line| line.ends_with('\n'))
-        {
+        for line in text.split_inclusive('\n').filter(|line| line.ends_with('\n')) {
             let line: Value = serde_json::from_str(line)?;
-            let records = processes
-                .entry(serde_json::from_value(line["pid"].clone())?)
-                .or_default();
+            let records =
+                processes.entry(serde_json::from_value(line["pid"].clone())?).or_default();
             let number: usize = serde_json::from_value(line["number"].clone())?;
             match records.get_mut(number) {
                 Some(earlier) => *earlier = line,
@@ -64,11 +60,7 @@ impl Ledger {
         let append = || {
             let mut text = serde_json::to_vec(line)?;
             text.push(b'\n');
-            File::options()
-                .create(true)
-                .append(true)
-                .open(&self.0)?
-                .write_all(&text)
+            File::options().create(true).append(true).open(&self.0)?.write_all(&text)
         };
         append().unwrap_or_else(|error| forbid(&format!("{}: {error}", self.0.display())));
     }

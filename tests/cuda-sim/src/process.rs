@@ -41,11 +41,7 @@ fn create() -> &'static Process {
     });
     let config = Config::from_env();
     let (driver, cupti) = (Driver::new(&config), Cupti::new(&config));
-    let fresh = Box::into_raw(Box::new(Process {
-        config,
-        driver,
-        cupti,
-    }));
+    let fresh = Box::into_raw(Box::new(Process { config, driver, cupti }));
     // The loser of a race leaks its copy.
     let _ = PROCESS.compare_exchange(ptr::null_mut(), fresh, Ordering::AcqRel, Ordering::Acquire);
     get()
@@ -72,10 +68,7 @@ pub fn thread_id() -> u32 {
 
 /// CUPTI's clock: `CLOCK_REALTIME` in nanoseconds.
 pub fn now() -> u64 {
-    SystemTime::UNIX_EPOCH
-        .elapsed()
-        .expect("it is after 1970")
-        .as_nanos() as u64
+    SystemTime::UNIX_EPOCH.elapsed().expect("it is after 1970").as_nanos() as u64
 }
 
 pub fn wait_until(time: u64) {

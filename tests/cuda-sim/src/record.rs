@@ -150,10 +150,7 @@ impl Activity {
         match self {
             Self::Kernel(Kernel { place, .. })
             | Self::Memcpy(Memcpy { place, .. })
-            | Self::PeerCopy(PeerCopy {
-                copy: Memcpy { place, .. },
-                ..
-            })
+            | Self::PeerCopy(PeerCopy { copy: Memcpy { place, .. }, .. })
             | Self::Memset(Memset { place, .. })
             | Self::Graph(place) => Some(place),
             Self::Sync(_) | Self::Runtime(_) | Self::Driver(_) => None,
@@ -178,10 +175,8 @@ impl Name {
         let terminated = [text.as_ref(), &[0]].concat();
         let text = CStr::from_bytes_until_nul(&terminated).expect("a NUL was added");
         let mut names = NAMES.lock().unwrap();
-        let kept = names
-            .get(text)
-            .copied()
-            .unwrap_or_else(|| Box::leak(CString::from(text).into()));
+        let kept =
+            names.get(text).copied().unwrap_or_else(|| Box::leak(CString::from(text).into()));
         names.insert(kept);
         Self(kept.as_ptr())
     }

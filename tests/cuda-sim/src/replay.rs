@@ -78,10 +78,7 @@ impl Replay {
             let start = *library.get::<Start>("cudaSimStart")?;
             let emit = *library.get("cudaSimEmit")?;
             match start(devices.as_ptr(), devices.len()) {
-                CUDA_SUCCESS => Ok(Self {
-                    emit,
-                    _library: library,
-                }),
+                CUDA_SUCCESS => Ok(Self { emit, _library: library }),
                 error => Err(format!("the simulator did not start: CUDA error {error}").into()),
             }
         }

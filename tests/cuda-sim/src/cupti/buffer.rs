@@ -53,19 +53,8 @@ impl Buffer {
         if zeroed && bytes.iter().fold(0, |seen, byte| seen | byte) != 0 {
             forbid("a dirty buffer under CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER");
         }
-        let records_left = if max_records == 0 {
-            usize::MAX
-        } else {
-            max_records
-        };
-        Some(Self {
-            bytes,
-            used: 0,
-            records_left,
-            layout,
-            complete_at: 0,
-            kept: Vec::new(),
-        })
+        let records_left = if max_records == 0 { usize::MAX } else { max_records };
+        Some(Self { bytes, used: 0, records_left, layout, complete_at: 0, kept: Vec::new() })
     }
 
     /// Fails if the record does not fit. `keep_all` is for a ledger, which must be able to name
@@ -77,11 +66,7 @@ impl Buffer {
         if place.end > self.bytes.len() || self.records_left == 0 {
             return false;
         }
-        (self.layout.write)(
-            &entry.line.record,
-            entry.caller,
-            &mut self.bytes[place.clone()],
-        );
+        (self.layout.write)(&entry.line.record, entry.caller, &mut self.bytes[place.clone()]);
         self.used = place.end;
         self.records_left -= 1;
         self.complete_at = self.complete_at.max(entry.done_at);

@@ -32,9 +32,7 @@ impl Delivery {
     pub fn set_callback(&'static self, callback: CompleteBuffer) {
         if self.queue().callback.replace(callback).is_none() {
             let worker = thread::Builder::new().name("cuda-sim-cupti".into());
-            worker
-                .spawn(|| self.work())
-                .expect("a thread for the worker");
+            worker.spawn(|| self.work()).expect("a thread for the worker");
         }
     }
 
@@ -44,10 +42,7 @@ impl Delivery {
     }
 
     pub fn take_full(&self, is_due: impl Fn(&Buffer) -> bool) -> Vec<Buffer> {
-        self.queue()
-            .full
-            .extract_if(.., |buffer| is_due(buffer))
-            .collect()
+        self.queue().full.extract_if(.., |buffer| is_due(buffer)).collect()
     }
 
     /// Returns a ticket for [`Self::wait_for`].
@@ -60,11 +55,7 @@ impl Delivery {
     }
 
     pub fn wait_for(&self, ticket: u64) {
-        drop(
-            self.changed
-                .wait_while(self.queue(), |queue| queue.flushes_done < ticket)
-                .unwrap(),
-        );
+        drop(self.changed.wait_while(self.queue(), |queue| queue.flushes_done < ticket).unwrap());
     }
 
     fn queue(&self) -> MutexGuard<'_, Queue> {
@@ -81,20 +72,14 @@ impl Delivery {
                 let mut complete = queue.full.iter().filter(|buffer| buffer.is_complete(now));
                 no_flush(queue) && complete.nth(1).is_none()
             };
-            let mut queue = self
-                .changed
-                .wait_timeout_while(queue, PATIENCE, unpaired)
-                .unwrap()
-                .0;
+            let mut queue = self.changed.wait_timeout_while(queue, PATIENCE, unpaired).unwrap().0;
 
             let now = process::now();
             let mut due = mem::take(&mut queue.flushed);
             due.extend(queue.full.extract_if(.., |buffer| buffer.is_complete(now)));
             let (callback, flushes) = (queue.callback.expect("set first"), queue.flushes_asked);
             drop(queue);
-            due.into_iter()
-                .rev()
-                .for_each(|buffer| buffer.complete(callback));
+            due.into_iter().rev().for_each(|buffer| buffer.complete(callback));
             self.queue().flushes_done = flushes;
             self.changed.notify_all();
         }

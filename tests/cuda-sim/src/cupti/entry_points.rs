@@ -225,22 +225,14 @@ impl Library {
         if on && kind == CUPTI_ACTIVITY_KIND_KERNEL {
             forbid("enabling CUPTI_ACTIVITY_KIND_KERNEL, which serialises the job's kernels");
         }
-        self.process
-            .cupti
-            .session()
-            .filter
-            .set_kind(self.release, kind, on);
+        self.process.cupti.session().filter.set_kind(self.release, kind, on);
         Ok(())
     }
 
     fn set_call(self, domain: Domain, cbid: u32, on: bool) -> Outcome {
         self.need_device()?;
         call_names::name(self.release, domain, cbid).ok_or(CUPTI_ERROR_INVALID_PARAMETER)?;
-        self.process
-            .cupti
-            .session()
-            .filter
-            .set_call(domain, cbid, on);
+        self.process.cupti.session().filter.set_call(domain, cbid, on);
         Ok(())
     }
 
@@ -257,12 +249,7 @@ impl Library {
             return Err(CUPTI_ERROR_MAX_LIMIT_REACHED);
         }
         // SAFETY: these bytes are among those that the caller says are valid.
-        let kind = unsafe {
-            buffer
-                .add(offset)
-                .cast::<CUpti_ActivityKind>()
-                .read_unaligned()
-        };
+        let kind = unsafe { buffer.add(offset).cast::<CUpti_ActivityKind>().read_unaligned() };
         match (bindings::layout(self.release).size)(kind) {
             Some(size) if size <= left => Ok(offset + size),
             Some(_) => Err(CUPTI_ERROR_MAX_LIMIT_REACHED),

@@ -92,27 +92,20 @@ impl Cupti {
 
     /// The device memory that tracing graph kernels has cost.
     pub fn leaked_bytes(&self, config: &Config) -> u64 {
-        config.graph_leak_after.map_or(0, |_| {
-            self.session().graph_kernels * LEAKED_BYTES_PER_GRAPH_KERNEL
-        })
+        config
+            .graph_leak_after
+            .map_or(0, |_| self.session().graph_kernels * LEAKED_BYTES_PER_GRAPH_KERNEL)
     }
 
     /// Records work that is over at `done_at`, and says whether the client wanted it.
     pub fn emit(&self, config: &Config, mut record: Record, pthread: u32, done_at: u64) -> bool {
         let session = &mut *self.session();
-        let Some(client) = session
-            .client
-            .filter(|_| session.filter.wants(record.activity))
-        else {
+        let Some(client) = session.client.filter(|_| session.filter.wants(record.activity)) else {
             return false;
         };
         let starts_at = record.start;
         session.distort_timestamps(config, &mut record);
-        let thread = if session.system_thread_ids {
-            record.thread
-        } else {
-            pthread
-        };
+        let thread = if session.system_thread_ids { record.thread } else { pthread };
         let line = Line {
             pid: self.pid,
             number: session.records,
@@ -122,16 +115,8 @@ impl Cupti {
             unfinished: done_at == u64::MAX,
             unreadable: false,
         };
-        let caller = Caller {
-            process: self.pid,
-            thread,
-        };
-        let mut entry = Entry {
-            line,
-            caller,
-            starts_at,
-            done_at,
-        };
+        let caller = Caller { process: self.pid, thread };
+        let mut entry = Entry { line, caller, starts_at, done_at };
         if self.ledger.is_some()
             && let Some((domain, cbid)) = record.activity.as_call()
         {
@@ -152,27 +137,18 @@ impl Cupti {
 
     /// Fails if the client gives no buffer that the record fits in.
     fn store(&self, session: &mut Session, client: Client, entry: &Entry) -> bool {
-        let key = if client.per_thread_buffers {
-            entry.line.record.thread
-        } else {
-            0
-        };
+        let key = if client.per_thread_buffers { entry.line.record.thread } else { 0 };
         let keep_all = self.ledger.is_some();
         if let Some(buffer) = session.open_buffers.get_mut(&key) {
             if buffer.push(entry, keep_all) {
                 return true;
             }
-            self.delivery
-                .send_full(session.open_buffers.remove(&key).expect("just seen"));
+            self.delivery.send_full(session.open_buffers.remove(&key).expect("just seen"));
         }
         session.has_requested_buffer = true;
         let layout = bindings::layout(client.release);
         match Buffer::request(client.request, layout, session.zeroed_buffers) {
-            Some(buffer) => session
-                .open_buffers
-                .entry(key)
-                .or_insert(buffer)
-                .push(entry, keep_all),
+            Some(buffer) => session.open_buffers.entry(key).or_insert(buffer).push(entry, keep_all),
             None if client.release < 12090 => process::forbid("a null buffer before CUPTI 12.9"),
             None => false,
         }
@@ -194,12 +170,7 @@ impl Cupti {
         let now = process::now();
         let is_due = |buffer: &Buffer| forced || buffer.is_complete(now);
         let mut buffers = self.delivery.take_full(is_due);
-        buffers.extend(
-            session
-                .open_buffers
-                .extract_if(|_, open| is_due(open))
-                .map(|open| open.1),
-        );
+        buffers.extend(session.open_buffers.extract_if(|_, open| is_due(open)).map(|open| open.1));
         for buffer in &mut buffers {
             buffer.cut_short(now, config.forced_flush, self.ledger.as_ref());
         }
@@ -214,9 +185,7 @@ impl Session {
     fn distort_timestamps(&mut self, config: &Config, record: &mut Record) {
         if let Some(clock) = self.client_clock {
             let shift = clock().wrapping_sub(process::now());
-            for time in [&mut record.start, &mut record.end]
-                .into_iter()
-                .filter(|time| **time != 0)
+            for time in [&mut record.start, &mut record.end].into_iter().filter(|time| **time != 0)
             {
                 *time = time.wrapping_add(shift);
             }
@@ -228,9 +197,7 @@ impl Session {
         if matches!(&record.activity, Activity::Kernel(kernel) if kernel.place.graph != 0) {
             self.graph_kernels += 1;
         }
-        let pool_used_up = config
-            .graph_leak_after
-            .is_some_and(|limit| self.graph_kernels > limit);
+        let pool_used_up = config.graph_leak_after.is_some_and(|limit| self.graph_kernels > limit);
         if pool_used_up || is_due(config.zero_timestamps_every, self.device_records) {
             (record.start, record.end) = (0, 0);
         }

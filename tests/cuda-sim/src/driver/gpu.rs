@@ -38,10 +38,7 @@ pub struct Table<T> {
 
 impl<T> Table<T> {
     fn starting_at(first_id: usize) -> Self {
-        Self {
-            objects: FxHashMap::default(),
-            next: HANDLE_BASE + first_id,
-        }
+        Self { objects: FxHashMap::default(), next: HANDLE_BASE + first_id }
     }
 
     pub fn add(&mut self, object: T) -> Handle {
@@ -51,16 +48,11 @@ impl<T> Table<T> {
     }
 
     pub fn get(&mut self, handle: Handle) -> Outcome<&mut T> {
-        self.objects
-            .get_mut(&handle)
-            .ok_or(CUDA_ERROR_INVALID_HANDLE)
+        self.objects.get_mut(&handle).ok_or(CUDA_ERROR_INVALID_HANDLE)
     }
 
     pub fn remove(&mut self, handle: Handle) -> Outcome {
-        self.objects
-            .remove(&handle)
-            .map(drop)
-            .ok_or(CUDA_ERROR_INVALID_HANDLE)
+        self.objects.remove(&handle).map(drop).ok_or(CUDA_ERROR_INVALID_HANDLE)
     }
 }
 
@@ -129,17 +121,12 @@ impl Gpu {
     }
 
     pub fn device(&self, ordinal: u32) -> Outcome<&Device> {
-        self.devices
-            .get(ordinal as usize)
-            .ok_or(CUDA_ERROR_INVALID_DEVICE)
+        self.devices.get(ordinal as usize).ok_or(CUDA_ERROR_INVALID_DEVICE)
     }
 
     /// Fails for good once a kernel of that context has faulted.
     pub fn context(&mut self, handle: Handle) -> Outcome<&mut Context> {
-        let context = self
-            .contexts
-            .get(handle)
-            .or(Err(CUDA_ERROR_INVALID_CONTEXT))?;
+        let context = self.contexts.get(handle).or(Err(CUDA_ERROR_INVALID_CONTEXT))?;
         match context.faults_at {
             Some(time) if time <= now() => Err(CUDA_ERROR_ILLEGAL_ADDRESS),
             _ => Ok(context),
@@ -152,25 +139,14 @@ impl Gpu {
 
     /// Resolves null, `CU_STREAM_LEGACY` and `CU_STREAM_PER_THREAD` to the default stream.
     pub fn stream(&mut self, handle: Handle) -> Outcome<(Handle, &mut Stream)> {
-        let handle = if handle < HANDLE_BASE {
-            self.current_context()?.default_stream
-        } else {
-            handle
-        };
+        let handle =
+            if handle < HANDLE_BASE { self.current_context()?.default_stream } else { handle };
         Ok((handle, self.streams.get(handle)?))
     }
 
     /// When all that the next work on `stream` must wait for will have ended.
     pub fn ready_at(&mut self, stream: Handle) -> Outcome<u64> {
-        let (
-            handle,
-            &mut Stream {
-                context,
-                non_blocking,
-                idle_at,
-                ..
-            },
-        ) = self.stream(stream)?;
+        let (handle, &mut Stream { context, non_blocking, idle_at, .. }) = self.stream(stream)?;
         let context = *self.context(context)?;
         Ok(idle_at.max(if handle == context.default_stream {
             context.blocking_idle_at
@@ -187,13 +163,7 @@ impl Gpu {
         let (handle, stream) = (stream, self.streams.get(stream)?);
         let context = self.contexts.get(stream.context)?;
         let (device, context_id) = (context.device, id(stream.context));
-        let place = Place {
-            device,
-            context: context_id,
-            stream: id(handle),
-            graph,
-            graph_node: 0,
-        };
+        let place = Place { device, context: context_id, stream: id(handle), graph, graph_node: 0 };
         // Nothing starts after a fault, and what was running never ends.
         let emit = |activity, start, end, faults_at| match faults_at {
             None => call.emit(activity, start, end, end),
@@ -203,15 +173,8 @@ impl Gpu {
         let mut start = first_start;
         for (index, mut work) in (0..).zip(works.iter().copied()) {
             let end = start.saturating_add(work.duration_ns);
-            let graph_node = if graph == 0 {
-                0
-            } else {
-                u64::from(graph) << 32 | index
-            };
-            *work.activity.place_mut().expect("work has a place") = Place {
-                graph_node,
-                ..place
-            };
+            let graph_node = if graph == 0 { 0 } else { u64::from(graph) << 32 | index };
+            *work.activity.place_mut().expect("work has a place") = Place { graph_node, ..place };
             if let Effect::Fault = work.effect {
                 context.faults_at.get_or_insert(start);
             }

@@ -55,9 +55,7 @@ fn inject() -> Option<()> {
     // SAFETY: whoever sets the variable promises a library with this entry point.
     unsafe {
         let library = Library::new(env::var_os("CUDA_INJECTION64_PATH")?).ok()?;
-        let initialize = *library
-            .get::<extern "C" fn() -> c_int>("InitializeInjection")
-            .ok()?;
+        let initialize = *library.get::<extern "C" fn() -> c_int>("InitializeInjection").ok()?;
         (initialize() != 0).then(|| std::mem::forget(library))
     }
 }

@@ -116,9 +116,7 @@ impl Call {
     fn load(&self, image: &[u8]) -> Outcome<Handle> {
         let mut gpu = self.gpu()?;
         gpu.current_context()?;
-        Ok(gpu
-            .modules
-            .add(Module(String::from_utf8_lossy(image).into_owned())))
+        Ok(gpu.modules.add(Module(String::from_utf8_lossy(image).into_owned())))
     }
 
     fn launch(
@@ -130,12 +128,7 @@ impl Call {
         arguments: Arguments,
     ) -> Outcome {
         let function = *self.gpu()?.functions.get(function)?;
-        let Function {
-            name,
-            registers,
-            static_shared,
-            ..
-        } = function;
+        let Function { name, registers, static_shared, .. } = function;
         let threads = block.into_iter().fold(1, u32::saturating_mul);
         if grid.contains(&0)
             || !(1..=1024).contains(&threads)
@@ -153,25 +146,9 @@ impl Call {
             base + u64::from(self.correlation) * 7919 % (base / 2 + 1)
         };
         let place = Place::default();
-        let kernel = Kernel {
-            place,
-            name,
-            grid,
-            block,
-            registers,
-            static_shared,
-            dynamic_shared,
-        };
-        let effect = if function.faults {
-            Effect::Fault
-        } else {
-            Effect::None
-        };
-        let work = Work {
-            activity: Activity::Kernel(kernel),
-            duration_ns,
-            effect,
-        };
+        let kernel = Kernel { place, name, grid, block, registers, static_shared, dynamic_shared };
+        let effect = if function.faults { Effect::Fault } else { Effect::None };
+        let work = Work { activity: Activity::Kernel(kernel), duration_ns, effect };
         self.submit(stream, &[work], 0).map(drop)
     }
 }
@@ -184,17 +161,14 @@ impl Module {
         }
         self.0.split(".entry").skip(1).find_map(|entry| {
             let body = entry.trim_start().strip_prefix(name)?;
-            body.starts_with(|next: char| next == '(' || next.is_whitespace())
-                .then_some(body)
+            body.starts_with(|next: char| next == '(' || next.is_whitespace()).then_some(body)
         })
     }
 }
 
 /// Sums declarations such as `.shared .align 4 .b8 partial[1024];`.
 fn static_shared_bytes(body: &str) -> u32 {
-    let declarations = body
-        .lines()
-        .filter(|line| line.trim_start().starts_with(".shared"));
+    let declarations = body.lines().filter(|line| line.trim_start().starts_with(".shared"));
     let size = |line: &str| line.split(['[', ']']).nth(1)?.parse::<u32>().ok();
     declarations.filter_map(size).sum()
 }

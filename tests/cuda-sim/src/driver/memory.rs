@@ -129,17 +129,8 @@ driver_calls! {
 pub enum Effect {
     None,
     Fault,
-    Copy {
-        to: Address,
-        from: Address,
-        bytes: usize,
-    },
-    Fill {
-        at: Address,
-        value: u32,
-        width: usize,
-        bytes: usize,
-    },
+    Copy { to: Address, from: Address, bytes: usize },
+    Fill { at: Address, value: u32, width: usize, bytes: usize },
 }
 
 #[derive(Clone, Copy)]
@@ -162,12 +153,7 @@ impl Allocations {
                 fits.then_some(found).ok_or(CUDA_ERROR_INVALID_VALUE)
             }
             _ if address == 0 => Err(CUDA_ERROR_INVALID_VALUE),
-            _ => Ok(Allocation {
-                bytes,
-                kind: PAGEABLE,
-                device: 0,
-                context: 0,
-            }),
+            _ => Ok(Allocation { bytes, kind: PAGEABLE, device: 0, context: 0 }),
         }
     }
 
@@ -187,12 +173,7 @@ impl Allocations {
                 // SAFETY: the driver's own ranges were checked, and the caller vouches for the rest.
                 unsafe { ptr::copy(from as *const u8, to as *mut u8, bytes) };
             }
-            Effect::Fill {
-                at,
-                value,
-                width,
-                bytes,
-            } => {
+            Effect::Fill { at, value, width, bytes } => {
                 if self.find(at, bytes)?.kind == PAGEABLE {
                     return Err(CUDA_ERROR_INVALID_VALUE);
                 }
@@ -215,11 +196,8 @@ impl Call {
         let mut gpu = self.gpu()?;
         let device = gpu.current_context()?.device;
         let total = gpu.device(device)?.total_memory;
-        let on_device = gpu
-            .allocations
-            .0
-            .values()
-            .filter(|a| a.kind == DEVICE && a.device == device);
+        let on_device =
+            gpu.allocations.0.values().filter(|a| a.kind == DEVICE && a.device == device);
         let used: u64 = on_device.map(|allocation| allocation.bytes as u64).sum();
         Ok((total.saturating_sub(used + leaked), total))
     }
@@ -241,15 +219,7 @@ impl Call {
             return Err(CUDA_ERROR_OUT_OF_MEMORY);
         }
         let context = id(CURRENT_CONTEXT.get());
-        gpu.allocations.0.insert(
-            start as Address,
-            Allocation {
-                bytes,
-                kind,
-                device,
-                context,
-            },
-        );
+        gpu.allocations.0.insert(start as Address, Allocation { bytes, kind, device, context });
         Ok(start as Address)
     }
 
@@ -266,17 +236,10 @@ impl Call {
             return Ok(());
         }
         let gpu = self.gpu()?;
-        let (src, dst) = (
-            gpu.allocations.find(from, bytes)?,
-            gpu.allocations.find(to, bytes)?,
-        );
+        let (src, dst) = (gpu.allocations.find(from, bytes)?, gpu.allocations.find(to, bytes)?);
         drop(gpu);
         let pageable = src.kind == PAGEABLE || dst.kind == PAGEABLE;
-        let host_speed = if pageable {
-            PAGEABLE_BYTES_PER_NS
-        } else {
-            PINNED_BYTES_PER_NS
-        };
+        let host_speed = if pageable { PAGEABLE_BYTES_PER_NS } else { PINNED_BYTES_PER_NS };
         let (copy_kind, mut speed) = match (src.kind, dst.kind) {
             (DEVICE, DEVICE) => (CUPTI_ACTIVITY_MEMCPY_KIND_DTOD, DEVICE_BYTES_PER_NS),
             (DEVICE, _) => (CUPTI_ACTIVITY_MEMCPY_KIND_DTOH, host_speed),
@@ -297,10 +260,7 @@ impl Call {
         let activity = if copy_kind == CUPTI_ACTIVITY_MEMCPY_KIND_DTOD && src.device != dst.device {
             speed = PEER_BYTES_PER_NS;
             Activity::PeerCopy(PeerCopy {
-                copy: Memcpy {
-                    copy_kind: CUPTI_ACTIVITY_MEMCPY_KIND_PTOP,
-                    ..copy
-                },
+                copy: Memcpy { copy_kind: CUPTI_ACTIVITY_MEMCPY_KIND_PTOP, ..copy },
                 src_device: src.device,
                 src_context: src.context,
                 dst_device: dst.device,
@@ -343,19 +303,9 @@ impl Call {
             memory_kind: self.gpu()?.allocations.find(at, bytes)?.kind,
             asynchronous: stream.is_some(),
         };
-        let effect = Effect::Fill {
-            at,
-            value,
-            width,
-            bytes,
-        };
-        self.transfer(
-            Activity::Memset(set),
-            set.bytes / DEVICE_BYTES_PER_NS,
-            effect,
-            stream,
-        )
-        .map(drop)
+        let effect = Effect::Fill { at, value, width, bytes };
+        self.transfer(Activity::Memset(set), set.bytes / DEVICE_BYTES_PER_NS, effect, stream)
+            .map(drop)
     }
 
     fn transfer(
@@ -365,11 +315,7 @@ impl Call {
         effect: Effect,
         stream: Option<Handle>,
     ) -> Outcome<u64> {
-        let work = Work {
-            activity,
-            duration_ns: TRANSFER_SETUP_NS + moving_ns,
-            effect,
-        };
+        let work = Work { activity, duration_ns: TRANSFER_SETUP_NS + moving_ns, effect };
         self.submit(stream.unwrap_or(0), &[work], 0)
     }
 }

@@ -79,18 +79,10 @@ impl Call {
     /// `done_at` is zero for what has already ended.
     fn emit(&self, activity: Activity, start: u64, end: u64, done_at: u64) {
         let (correlation, thread) = (self.correlation, process::thread_id());
-        let record = Record {
-            start,
-            end,
-            correlation,
-            thread,
-            activity,
-        };
+        let record = Record { start, end, correlation, thread, activity };
         // SAFETY: the call has no preconditions.
         let pthread = unsafe { libc::pthread_self() } as u32;
-        self.process
-            .cupti
-            .emit(&self.process.config, record, pthread, done_at);
+        self.process.cupti.emit(&self.process.config, record, pthread, done_at);
     }
 
     /// Records an API call that began at `start` and returns now.
@@ -111,19 +103,10 @@ fn trace(
     cupti::forbid_in_buffer_callback(name);
     let process = process::get();
     let runtime_start = process.config.runtime_api.then(now);
-    let correlation = process
-        .driver
-        .next_correlation
-        .fetch_add(1, Ordering::Relaxed);
-    let call = Call {
-        process,
-        correlation,
-    };
+    let correlation = process.driver.next_correlation.fetch_add(1, Ordering::Relaxed);
+    let call = Call { process, correlation };
     let start = now();
-    let outcome = process
-        .config
-        .inject_faults(name)
-        .and_then(|()| body(&call));
+    let outcome = process.config.inject_faults(name).and_then(|()| body(&call));
     let result = outcome.err().unwrap_or(CUDA_SUCCESS);
     call.emit_return(driver, start, result);
     if let Some(start) = runtime_start {

@@ -104,11 +104,7 @@ impl Call {
         let mut gpu = self.gpu()?;
         gpu.current_context()?;
         let (context, non_blocking) = (CURRENT_CONTEXT.get(), flags & NON_BLOCKING != 0);
-        Ok(gpu.streams.add(Stream {
-            context,
-            non_blocking,
-            ..Stream::default()
-        }))
+        Ok(gpu.streams.add(Stream { context, non_blocking, ..Stream::default() }))
     }
 
     fn event(&self, event: Handle) -> Outcome<Event> {
@@ -134,21 +130,12 @@ impl Call {
         wait_until(until);
         let [stream, event] =
             [stream, event].map(|handle| handle.map_or(CUPTI_SYNCHRONIZATION_INVALID_VALUE, id));
-        let wait = Wait {
-            sync_type,
-            context: id(context),
-            stream,
-            event,
-        };
+        let wait = Wait { sync_type, context: id(context), stream, event };
         self.emit(Activity::Sync(wait), start, now(), 0);
         self.gpu()?.context(context).map(drop)
     }
 }
 
 fn has_passed(time: u64) -> Outcome {
-    if time <= now() {
-        Ok(())
-    } else {
-        Err(CUDA_ERROR_NOT_READY)
-    }
+    if time <= now() { Ok(()) } else { Err(CUDA_ERROR_NOT_READY) }
 }

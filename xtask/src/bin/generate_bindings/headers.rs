@@ -29,21 +29,14 @@ pub fn layouts(release: Release, names: &[String]) -> Result<String> {
         .allowlist_type(names.join("|"))
         .parse_callbacks(Box::new(KeepVariants(|_| false)));
     // The opaque union's alignment of one says nothing, and rustc refuses it in a packed struct.
-    Ok(builder
-        .generate()?
-        .to_string()
-        .replace("#[repr(align(1))]\n", ""))
+    Ok(builder.generate()?.to_string().replace("#[repr(align(1))]\n", ""))
 }
 
 fn builder(release: Release) -> Result<Builder> {
     let folders = downloads::toolkit(release)?.include_folders;
     Ok(bindgen::builder()
         .header(folders[0].join("cupti_activity.h").to_string_lossy())
-        .clang_args(
-            folders
-                .iter()
-                .map(|folder| format!("-I{}", folder.display())),
-        )
+        .clang_args(folders.iter().map(|folder| format!("-I{}", folder.display())))
         .rust_target(RustTarget::stable(85, 0).map_err(|error| anyhow!("{error}"))?)
         .rust_edition(RustEdition::Edition2024)
         .use_core()

@@ -1,0 +1,15 @@
+//! `cargo xtask bench`. The benchmarks are a program of their own, as they link the product.
+
+use anyhow::Result;
+
+use crate::{process, release};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run only the benchmarks with this in their name.
+    name: Option<String>,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    process::run(std::process::Command::new(release::artifact("bench")?).args(&args.name))
+}

@@ -1,0 +1,61 @@
+//! `cargo xtask test`.
+//!
+//! A test that needs a download is marked `#[ignore = "full: REASON"]`. One that reads the public
+//! traces also has `corpus` in its name.
+
+use std::env;
+
+use anyhow::Result;
+
+use crate::cuda::RELEASES;
+use crate::{downloads, paths, process, python};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also test against NVIDIA's libraries, PyTorch, Perfetto, HTA and $KERNTAPE_CORPUS.
+    #[arg(long)]
+    full: bool,
+    /// Run only the tests with this in their name.
+    filter: Option<String>,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let cargo_test = || {
+        let mut command = process::cargo();
+        command.args(["test", "--workspace", "--no-fail-fast"]);
+        command
+    };
+    let mut command = cargo_test();
+    command.arg("--").args(&args.filter);
+    let lacks_corpus = args.full && env::var_os(paths::CORPUS_VARIABLE).is_none();
+    if args.full {
+        download()?;
+        command.arg("--include-ignored");
+    }
+    if lacks_corpus {
+        command.args(["--skip", "corpus"]);
+    }
+    process::run(&mut command)?;
+
+    if lacks_corpus {
+        println!("Skipped, as {} does not name the public traces:", paths::CORPUS_VARIABLE);
+        process::run(cargo_test().args(["--quiet", "--tests", "--", "--list", "corpus"]))?;
+    }
+    if !args.full {
+        println!("Skipped: the tests shown above as ignored. `--full` runs them.");
+    }
+    println!("Skipped: the hardware suite on a GPU. `cargo xtask gpu-bundle` builds it.");
+    Ok(())
+}
+
+/// Done first, so that tests running side by side do not each fetch the same thing.
+fn download() -> Result<()> {
+    for release in RELEASES {
+        downloads::toolkit(release)?;
+    }
+    downloads::nvcc()?;
+    downloads::driver_folder()?;
+    python::TORCH.python()?;
+    python::READERS.python()?;
+    Ok(())
+}
