@@ -7,6 +7,7 @@ pub mod downloads;
 pub mod lint;
 pub mod paths;
 pub mod process;
+pub mod ptx;
 pub mod python;
 pub mod release;
 pub mod sim;

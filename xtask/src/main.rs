@@ -11,6 +11,8 @@ enum Task {
     Bindings,
     /// Run rustfmt, clippy, ruff and mypy.
     Lint,
+    /// Compile the kernels of the examples with NVIDIA's nvcc.
+    Ptx,
     /// Build the simulator, and print the folder to put on LD_LIBRARY_PATH.
     Sim(xtask::sim::Args),
     /// Run the tests.
@@ -22,6 +24,7 @@ fn main() -> Result<()> {
         Task::Bench(args) => xtask::bench::run(&args),
         Task::Bindings => xtask::bindings::run(),
         Task::Lint => xtask::lint::run(),
+        Task::Ptx => xtask::ptx::run(),
         Task::Sim(args) => xtask::sim::run(&args),
         Task::Test(args) => xtask::test::run(&args),
     }
