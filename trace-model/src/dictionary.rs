@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
-use crate::{Api, Enqueues, Events, Work};
+use crate::{Api, Enqueues, Events, Span, Work};
 
 macro_rules! id {
     ($name:ident, $table:ident, $entry:ty) => {
@@ -130,6 +130,10 @@ impl Renumbering {
         for event in &mut events.device {
             event.work = self.work(event.work, from, to);
         }
+    }
+
+    pub(crate) fn span(&mut self, span: Span, from: &Dictionary, to: &mut Dictionary) -> Span {
+        Span { name: self.name(span.name, from, to), ..span }
     }
 
     pub(crate) fn name(&mut self, id: NameId, from: &Dictionary, to: &mut Dictionary) -> NameId {

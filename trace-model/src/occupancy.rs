@@ -52,8 +52,8 @@ fn resident_blocks(kernel: &Kernel, threads: u64, device: &DeviceProperties) -> 
 
     // Other tools' traces do not carry this limit.
     let by_count = known(device.max_blocks_per_multiprocessor).unwrap_or(match capability {
-        (..=3, _) | (7, 5) | (8, 6 | 7) => 16,
-        (8, 9) | (10, 1) | (11 | 12, _) => 24,
+        (8, 9) | (10, 1) | (11, 0) | (12, _) => 24,
+        (..=3, _) | (7, 5) | (8, 1..) | (10, 7) => 16,
         _ => 32,
     });
     Some(by_warps.min(by_registers).min(by_shared_memory).min(by_count))

@@ -1,19 +1,4 @@
-//! The frame around every chunk. All numbers are little-endian.
-//!
-//! | Offset | Bytes | Field                                 |
-//! |-------:|------:|---------------------------------------|
-//! |      0 |     8 | `KERNTAPE`                            |
-//! |      8 |     4 | CRC-32 of bytes 12 to 55              |
-//! |     12 |     2 | format version                        |
-//! |     14 |     1 | kind                                  |
-//! |     15 |     1 | 1 if it opens or closes an open span  |
-//! |     16 |     4 | length of the payload, a zstd frame   |
-//! |     20 |     4 | its length decompressed               |
-//! |     24 |     4 | its CRC-32                            |
-//! |     28 |     4 | events in this chunk                  |
-//! |     32 |     8 | events in the run before it           |
-//! |     40 |     8 | earliest start                        |
-//! |     48 |     8 | latest end                            |
+//! The frame around every chunk (docs/tape-format.md).
 
 use super::{Error, VERSION};
 
@@ -33,7 +18,7 @@ pub(super) struct Header {
     pub raw_bytes: u32,
     pub events: u32,
     pub events_before: u64,
-    /// Not counting spans that an earlier chunk has given as open.
+    /// A span that an earlier chunk has given as open counts from its end.
     pub earliest: u64,
     pub latest: u64,
 }

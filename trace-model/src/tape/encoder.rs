@@ -6,8 +6,9 @@ use zstd::zstd_safe::{CCtx, CParameter};
 
 use super::chunk::{self, Chunk, Header};
 use super::columns::ColumnWriter;
+use super::definitions::{Definitions, entry_counts};
 use super::rows::{self, MAX_ROWS, SegmentIds};
-use super::{Definitions, Error, Info, entry_counts};
+use super::{Error, Info};
 use crate::{Dictionary, Events, ProcessInfo, Renumbering, Span, Totals, UNFINISHED};
 
 /// Turns one process's events into the bytes of a tape.
@@ -55,6 +56,7 @@ impl Encoder {
         self.write_twice(chunk::INFO, &json, out)
     }
 
+    /// The notice of an open span must come no later than the span with its end.
     pub fn events(
         &mut self,
         events: &Events,
@@ -62,23 +64,17 @@ impl Encoder {
         out: &mut Vec<u8>,
     ) -> Result<(), Error> {
         if events.len() > MAX_ROWS {
-            return halves(events).iter().try_for_each(|half| self.events(half, dictionary, out));
+            return self.in_halves(events, dictionary, out);
         }
-        let Some(header) = self.header_for(events) else { return Ok(()) };
         let before = entry_counts(&self.segment.ids.dictionary);
         self.raw.clear();
         rows::write(events, dictionary, &mut self.segment.ids, &mut self.raw)?;
-
-        let defined = &self.segment.ids.dictionary;
-        if entry_counts(defined) != before {
-            let definitions = postcard::to_stdvec(&Definitions {
-                before,
-                names: defined.names[before[0]..].iter().map(|name| &**name).collect(),
-                apis: defined.apis[before[1]..].iter().copied().collect(),
-                works: defined.works[before[2]..].iter().copied().collect(),
-            })?;
-            self.write_twice(chunk::DEFINITIONS, &definitions, out)?;
+        self.define(before, out)?;
+        if self.raw.bytes.len() > chunk::MAX_RAW_BYTES && events.supplements.len() > 1 {
+            return self.in_halves(events, dictionary, out);
         }
+
+        let Some(header) = self.header_for(events) else { return Ok(()) };
         self.compressor.write(header, &self.raw.bytes, &self.raw.breaks, out)?;
         self.events_before += u64::from(header.events);
         self.totals.add(events, dictionary);
@@ -87,14 +83,33 @@ impl Encoder {
 
     /// Moves to another dictionary. A new segment must follow.
     pub fn renumber(&mut self, by: &mut Renumbering, from: &Dictionary, to: &mut Dictionary) {
-        self.open_spans = (self.open_spans.iter())
-            .map(|&span| Span { name: by.name(span.name, from, to), ..span })
-            .collect();
+        self.open_spans = (self.open_spans.iter()).map(|&span| by.span(span, from, to)).collect();
     }
 
     /// How many events it has encoded.
     pub fn event_count(&self) -> u64 {
         self.events_before
+    }
+
+    fn in_halves(
+        &mut self,
+        events: &Events,
+        dictionary: &Dictionary,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        halves(events).iter().try_for_each(|half| self.events(half, dictionary, out))
+    }
+
+    /// States the entries that the segment's dictionary has gained since it had `before`.
+    fn define(&mut self, mut before: [usize; 3], out: &mut Vec<u8>) -> Result<(), Error> {
+        while before != entry_counts(&self.segment.ids.dictionary) {
+            let definitions = Definitions::next(&self.segment.ids.dictionary, before);
+            before[0] += definitions.names.len();
+            before[1] += definitions.apis.len();
+            before[2] += definitions.works.len();
+            self.write_twice(chunk::DEFINITIONS, &postcard::to_stdvec(&definitions)?, out)?;
+        }
+        Ok(())
     }
 
     /// Also keeps track of the open spans. `None` if there are no events.
@@ -105,10 +120,12 @@ impl Encoder {
         let is_known = |span: &Span| self.open_spans.contains(&span.opened());
         let has_known = !self.open_spans.is_empty() && events.spans.iter().any(is_known);
         if has_known {
-            // A reader has been told of these, so their old starts need not delay its sealing.
+            // A reader has been told of these, so it may seal up to their ends.
             let mut news = events.clone();
-            news.spans.retain(|span| !is_known(span));
-            earliest = news.time_range().map_or(u64::MAX, |(earliest, _)| earliest);
+            for span in news.spans.iter_mut().filter(|span| is_known(span)) {
+                span.start = span.end;
+            }
+            earliest = news.time_range()?.0;
         }
         self.open_spans.extend(notices);
         if !self.open_spans.is_empty() {
@@ -139,6 +156,8 @@ impl Encoder {
 
 fn halves(events: &Events) -> [Events; 2] {
     let mut first = events.clone();
+    // A notice must not come after the span that it stood for.
+    first.spans.sort_by_key(|span| span.end != UNFINISHED);
     fn later_half<T>(rows: &mut Vec<T>) -> Vec<T> {
         rows.split_off(rows.len() / 2)
     }

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::chunk::{self, Chunk, Fault, HEADER_BYTES};
-use super::{Definitions, Error, Info};
+use super::definitions::add_definitions;
+use super::{Error, Info};
 use crate::{ProcessInfo, Totals};
 
 /// The segments of one process.
@@ -32,14 +33,18 @@ impl<'a> Tape<'a> {
         let mut damage = Vec::new();
         let mut decodable = Vec::new();
         let (mut omitted, mut emitted, mut found) = (None, 0, 0u64);
+        let mut last_sound = (0, 0);
         for (segment, bytes) in segments.into_iter().enumerate() {
             let mut kept = Vec::new();
             let mut defined = Defined::default();
-            for (chunk, after_damage) in sound_chunks(segment, bytes, &mut damage)? {
+            let known_damage = damage.len();
+            for (position, chunk) in sound_chunks(segment, bytes, &mut damage)? {
                 let header = chunk.header;
+                last_sound = (segment, position);
                 omitted.get_or_insert(header.events_before);
                 emitted = header.events_before.saturating_add(header.events.into()).max(emitted);
-                defined.in_doubt |= after_damage;
+                defined.in_doubt =
+                    damage.get(known_damage).is_some_and(|first| first.bytes.start < position);
                 match header.kind {
                     chunk::INFO => {
                         let mut newer: Info = serde_json::from_slice(&chunk.decompress()?)?;
@@ -49,7 +54,9 @@ impl<'a> Tape<'a> {
                         }
                         info = Some(newer);
                     }
-                    chunk::DEFINITIONS if defined.extend(&chunk)? => kept.push(chunk),
+                    chunk::DEFINITIONS if add_definitions(&chunk, &mut defined.dictionary)? => {
+                        kept.push(chunk)
+                    }
                     chunk::EVENTS if defined.covers(&chunk)? => {
                         found += u64::from(header.events);
                         kept.push(chunk);
@@ -65,6 +72,13 @@ impl<'a> Tape<'a> {
         let missing = emitted.saturating_sub(omitted).saturating_sub(found);
         process.omitted_events = process.omitted_events.saturating_add(omitted);
         process.losses.disk = process.losses.disk.saturating_add(missing);
+        if !process.complete {
+            // No later chunk tells how many events these bytes held.
+            let last = damage.iter().filter(|d| !d.cut && (d.segment, d.bytes.start) > last_sound);
+            let bytes: usize = last.map(|damage| damage.bytes.len()).sum();
+            process.losses.unreadable_bytes =
+                process.losses.unreadable_bytes.saturating_add(bytes as u64);
+        }
         process.complete &= missing == 0 && damage.iter().all(|damage| !damage.cut);
         Ok(Tape { segments: decodable, process, totals, damage })
     }
@@ -83,7 +97,7 @@ impl<'a> Tape<'a> {
         &self.damage
     }
 
-    /// The earliest start of any event.
+    /// The earliest start of any event, except spans that began before the first segment.
     pub fn earliest(&self) -> Option<u64> {
         self.event_chunks()
             .map(|chunk| chunk.header.earliest)
@@ -101,19 +115,20 @@ impl<'a> Tape<'a> {
     }
 }
 
-/// Each with whether damage lies right before it.
+/// Each after its position.
 fn sound_chunks<'a>(
     segment: usize,
     bytes: &'a [u8],
     damage: &mut Vec<Damage>,
-) -> Result<Vec<(Chunk<'a>, bool)>, Error> {
+) -> Result<Vec<(usize, Chunk<'a>)>, Error> {
     let mut chunks = Vec::new();
-    let (mut position, mut after_damage) = (0, false);
+    let mut position = 0;
     while position < bytes.len() {
         match Chunk::read(&bytes[position..]) {
             Ok(chunk) => {
-                position += HEADER_BYTES + chunk.payload.len();
-                chunks.push((chunk, std::mem::take(&mut after_damage)));
+                let end = position + HEADER_BYTES + chunk.payload.len();
+                chunks.push((position, chunk));
+                position = end;
             }
             Err(Fault::TooNew(version)) => return Err(Error::TooNew(version)),
             Err(fault) => {
@@ -121,7 +136,7 @@ fn sound_chunks<'a>(
                 let end = next.unwrap_or(bytes.len());
                 let cut = fault == Fault::Cut && next.is_none();
                 damage.push(Damage { segment, bytes: position..end, cut });
-                (position, after_damage) = (end, true);
+                position = end;
             }
         }
     }
@@ -137,12 +152,6 @@ struct Defined {
 }
 
 impl Defined {
-    /// Whether the chunk continues the dictionary: it is no second copy, and follows no gap.
-    fn extend(&mut self, chunk: &Chunk) -> Result<bool, Error> {
-        let raw = chunk.decompress()?;
-        postcard::from_bytes::<Definitions>(&raw)?.add_to(&mut self.dictionary)
-    }
-
     fn covers(&self, chunk: &Chunk) -> Result<bool, Error> {
         Ok(!self.in_doubt || super::rows::read(&chunk.decompress()?, &self.dictionary).is_ok())
     }

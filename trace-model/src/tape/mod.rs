@@ -4,6 +4,7 @@
 
 mod chunk;
 mod columns;
+mod definitions;
 mod encoder;
 mod file_name;
 mod index;
@@ -17,7 +18,7 @@ pub use encoder::Encoder;
 pub use file_name::{segment_name, split_segment_name};
 pub use index::{Damage, Tape};
 
-use crate::{Api, ProcessInfo, Totals, Work};
+use crate::{ProcessInfo, Totals};
 
 /// The format that this release writes, and the newest that it reads.
 pub const VERSION: u16 = 1;
@@ -54,19 +55,4 @@ impl From<serde_json::Error> for Error {
 struct Info {
     process: ProcessInfo,
     totals: Totals,
-}
-
-/// The payload of a definitions chunk: a segment's next dictionary entries.
-#[derive(Serialize, Deserialize)]
-struct Definitions<'a> {
-    /// How many names, functions and works the segment had defined before.
-    before: [usize; 3],
-    #[serde(borrow)]
-    names: Vec<&'a str>,
-    apis: Vec<Api>,
-    works: Vec<Work>,
-}
-
-fn entry_counts(dictionary: &crate::Dictionary) -> [usize; 3] {
-    [dictionary.names.len(), dictionary.apis.len(), dictionary.works.len()]
 }

@@ -2,12 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use super::chunk::{self, Header};
-use super::{Definitions, Error, Tape, entry_counts, rows};
+use super::definitions::add_definitions;
+use super::{Error, Tape, rows};
 use crate::tree::{Builder, Window};
-use crate::{Dictionary, Events, Renumbering, UNFINISHED};
+use crate::{Dictionary, Events, Renumbering, Span, UNFINISHED};
 
 const WINDOW_EVENTS: usize = 1 << 16;
 /// How many events may wait for a chunk that was written late, before sealing goes on without it.
@@ -21,7 +22,7 @@ impl Tape<'_> {
         times: RangeInclusive<u64>,
         mut consume: impl FnMut(&Dictionary, &Window) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut cut = Cut { times, open_spans: FxHashSet::default() };
+        let mut cut = Cut { times, open_spans: FxHashMap::default() };
         // For each wanted chunk, last to first: the earliest start in the chunks after it.
         let mut valid_times: Vec<u64> = (self.event_chunks().rev())
             .filter(|chunk| cut.wants(&chunk.header))
@@ -31,23 +32,23 @@ impl Tape<'_> {
             .collect();
 
         let (mut builder, mut dictionary) = (Builder::default(), Dictionary::default());
-        let (mut unsealed, mut sealed_at) = (0, 0);
+        // Nothing that is kept ends before the range, so sealing there would yield nothing.
+        let (mut unsealed, mut sealed_at) = (0, *cut.times.start());
         for chunks in &self.segments {
             if dictionary.bytes() > Dictionary::FULL_BYTES {
                 let full = std::mem::take(&mut dictionary);
-                builder.renumber(&mut Renumbering::default(), &full, &mut dictionary);
+                let mut by = Renumbering::default();
+                builder.renumber(&mut by, &full, &mut dictionary);
+                cut.renumber(&mut by, &full, &mut dictionary);
             }
             let (mut local, mut renumbering) = (Dictionary::default(), Renumbering::default());
             for chunk in chunks {
                 if chunk.header.kind == chunk::DEFINITIONS {
-                    let raw = chunk.decompress()?;
-                    let definitions: Definitions =
-                        postcard::from_bytes(&raw).map_err(Error::from)?;
-                    definitions.add_to(&mut local)?;
+                    add_definitions(chunk, &mut local)?;
                 } else if cut.wants(&chunk.header) {
                     let mut events = rows::read(&chunk.decompress()?, &local)?;
-                    cut.apply(&mut events);
                     renumbering.apply(&mut events, &local, &mut dictionary);
+                    cut.apply(&mut events);
                     unsealed += events.len();
                     builder.push(events);
 
@@ -57,6 +58,7 @@ impl Tape<'_> {
                             time = time.max(chunk.header.earliest);
                         }
                         if time > sealed_at && time != u64::MAX {
+                            builder.push(cut.new_notices());
                             consume(&dictionary, &builder.seal(time, &dictionary))?;
                             sealed_at = time;
                         }
@@ -65,6 +67,7 @@ impl Tape<'_> {
                 }
             }
         }
+        builder.push(cut.new_notices());
         consume(&dictionary, &builder.finish(&dictionary))
     }
 }
@@ -72,7 +75,8 @@ impl Tape<'_> {
 /// Keeps what touches a range of time, and one notice for each open span.
 struct Cut {
     times: RangeInclusive<u64>,
-    open_spans: FxHashSet<(u64, u64)>,
+    /// Each with whether the builder has it. Until a sealing, one may yet end before the range.
+    open_spans: FxHashMap<Span, bool>,
 }
 
 impl Cut {
@@ -84,41 +88,36 @@ impl Cut {
         let Cut { times, open_spans } = self;
         let mut spans = std::mem::take(&mut events.spans);
         events.retain(|start, end| touches(times, start, end));
-        spans.retain(|span| {
-            span.end != UNFINISHED
-                || span.start <= *times.end() && open_spans.insert((span.thread, span.start))
-        });
+        for notice in spans.extract_if(.., |span| span.end == UNFINISHED) {
+            if notice.start <= *times.end() {
+                open_spans.entry(notice).or_default();
+            }
+        }
         // A span that was passed on as open must be closed, wherever it ended.
         spans.retain(|span| {
-            span.end == UNFINISHED
-                || !open_spans.is_empty() && open_spans.remove(&(span.thread, span.start))
+            !open_spans.is_empty() && open_spans.remove(&span.opened()) == Some(true)
                 || touches(times, span.start, span.end)
         });
         events.spans = spans;
+    }
+
+    fn new_notices(&mut self) -> Events {
+        let mut notices = Events::default();
+        for (&notice, passed_on) in &mut self.open_spans {
+            if !std::mem::replace(passed_on, true) {
+                notices.spans.push(notice);
+            }
+        }
+        notices
+    }
+
+    fn renumber(&mut self, by: &mut Renumbering, from: &Dictionary, to: &mut Dictionary) {
+        self.open_spans = (self.open_spans.iter())
+            .map(|(&span, &passed_on)| (by.span(span, from, to), passed_on))
+            .collect();
     }
 }
 
 fn touches(times: &RangeInclusive<u64>, start: u64, end: u64) -> bool {
     start <= *times.end() && end >= *times.start()
-}
-
-impl Definitions<'_> {
-    /// Returns whether they came next in the dictionary; if not, it is left as it was.
-    pub(super) fn add_to(self, dictionary: &mut Dictionary) -> Result<bool, Error> {
-        if self.before != entry_counts(dictionary) {
-            return Ok(false);
-        }
-        for name in self.names {
-            dictionary.name(name);
-        }
-        let used = self.apis.iter().map(|api| api.name).chain(self.works.iter().map(|w| w.name));
-        rows::below(dictionary.names.len(), used.map(|name| name.0.into()).collect())?;
-        for api in self.apis {
-            dictionary.api(api);
-        }
-        for work in self.works {
-            dictionary.work(work);
-        }
-        Ok(true)
-    }
 }

@@ -55,9 +55,8 @@ impl Builder {
     /// Yields and frees what ended before `time`, except launches that still await their work
     /// (within the [`Bounds`]) and the spans around them.
     ///
-    /// The time is valid if every event that began before it has been pushed, a span perhaps only as
-    /// open. Sealing at any valid times gives the trees that sealing once gives, unless two open spans
-    /// of one thread began in the same nanosecond. A late event is still kept, in the next window.
+    /// The time is valid if every event that began before it has been pushed; for a span that was
+    /// still open then, its notice will do. A late event is still kept, in the next window.
     pub fn seal(&mut self, time: u64, dictionary: &Dictionary) -> Window {
         let (mut window, inner_calls) = self.link(time, dictionary);
         self.carried = take_unsettled(&mut window, &inner_calls, time, self.bounds, dictionary);

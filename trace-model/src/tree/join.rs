@@ -1,12 +1,18 @@
 //! Joins device events to calls by correlation id.
 
+use std::collections::hash_map::Entry;
+
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::NONE;
 use crate::{Call, DeviceEvent};
 
-/// In place of a row: several calls have this id.
-const SHARED: u32 = NONE - 1;
+/// The last call so far with some id, and whether an earlier one has it too.
+#[derive(Clone, Copy)]
+struct Latest {
+    row: u32,
+    shared: bool,
+}
 
 pub(super) struct Join {
     /// For each device event, the row of its call.
@@ -20,32 +26,34 @@ pub(super) fn join(calls: &[Call], device: &[DeviceEvent]) -> Join {
     let mut by_id = FxHashMap::with_capacity_and_hasher(calls.len(), FxBuildHasher);
     let mut shared = Vec::new();
     let mut inner_calls = Vec::new();
-    let mut outer: Option<&Call> = None;
     for (row, call) in (0..).zip(calls) {
-        if outer.is_some_and(|outer| {
-            outer.correlation == call.correlation
-                && outer.thread == call.thread
-                && outer.end >= call.end
-        }) {
+        let latest = match by_id.entry(call.correlation) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                entry.insert(Latest { row, shared: false });
+                continue;
+            }
+        };
+        let Latest { row: earlier_row, shared: is_listed } = *latest;
+        let earlier = &calls[earlier_row as usize];
+        if earlier.thread == call.thread && earlier.end >= call.end {
             inner_calls.push(row);
             continue;
         }
-        if outer.is_none_or(|outer| outer.thread != call.thread || outer.end < call.end) {
-            outer = Some(call);
+        if !is_listed {
+            shared.push(earlier_row);
         }
-        if let Some(earlier) = by_id.insert(call.correlation, row) {
-            by_id.insert(call.correlation, SHARED);
-            shared.extend([earlier, row].into_iter().filter(|&row| row != SHARED));
-        }
+        shared.push(row);
+        *latest = Latest { row, shared: true };
     }
 
     let key = |row: u32| (calls[row as usize].correlation, calls[row as usize].start);
     shared.sort_unstable_by_key(|&row| (key(row), row));
     let launch = |event: &DeviceEvent| {
         let id = event.correlation?;
-        let row = *by_id.get(&id)?;
-        if row != SHARED {
-            return Some(row);
+        let latest = by_id.get(&id)?;
+        if !latest.shared {
+            return Some(latest.row);
         }
         // Skewed clocks can put work before all its calls; the first one takes it then.
         let first = shared.partition_point(|&row| key(row).0 < id);

@@ -6,10 +6,10 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::dictionary::slot;
-use crate::{Detail, Dictionary, Events, Work};
+use crate::{Detail, Dictionary, Events, UNFINISHED, Work};
 
 /// A row of a timeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,12 +39,16 @@ pub(super) struct Lanes {
     extra: FxHashMap<Track, BinaryHeap<Reverse<(u64, u32)>>>,
     /// From the last window, as a slice that carries over keeps its lane.
     earlier: Displaced,
+    /// The starts of open spans that have outlived the slice that they began in. They take a lane
+    /// when their end is known, by which time that slice is gone.
+    owed_a_lane: FxHashSet<(Track, u64)>,
 }
 
 impl Lanes {
     /// Places the slices that start before `time`. `events` are in tree order.
     pub fn place(&mut self, events: &Events, dictionary: &Dictionary, time: u64) -> Displaced {
         let mut displaced = Displaced::default();
+        let owed_a_lane = std::mem::take(&mut self.owed_a_lane);
         let mut place = |ends: &mut Vec<u64>, track: Track, start: u64, end: u64| {
             if start >= time {
                 return;
@@ -53,12 +57,19 @@ impl Lanes {
                 ends.pop();
             }
             let key = (track, start, end);
+            let may_close =
+                end == UNFINISHED && time != u64::MAX && matches!(track, Track::Thread(_));
+            let least_end = if may_close { time } else { end };
+            let room = ends.last().copied().unwrap_or(UNFINISHED);
+            let is_owed = !owed_a_lane.is_empty() && owed_a_lane.contains(&(track, start));
             if !self.earlier.is_empty()
                 && let Some(&lane) = self.earlier.get(&key)
             {
                 displaced.insert(key, lane);
-            } else if ends.last().is_none_or(|&open| open >= end) {
-                ends.push(end);
+            } else if room >= least_end && !is_owed {
+                ends.push(end.min(room));
+            } else if may_close {
+                self.owed_a_lane.insert((track, start));
             } else {
                 let lanes = self.extra.entry(track).or_default();
                 displaced.entry(key).or_insert_with(|| take_lane(lanes, start, end));
