@@ -1,1 +1,36 @@
-fn main() {}
+//! The `kerntape` command. It holds arguments and presentation, and leaves the work to the libraries.
+
+mod export;
+mod summary;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Bad usage, as clap has it, or input that cannot be read.
+const FAILED: u8 = 2;
+
+/// A flight recorder for CUDA jobs.
+#[derive(Parser)]
+#[command(name = "kerntape", version)]
+enum Command {
+    /// Show where the GPU time went, and what to look at first
+    Summary(summary::Args),
+    /// Write a run, or a part of it, as Chrome traces for Perfetto and HTA
+    Export(export::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Summary(args) => summary::run(args),
+        Command::Export(args) => export::run(args),
+    };
+    outcome.map_or_else(
+        |error| {
+            terminal::say(&format!("error: {error:#}"));
+            ExitCode::from(FAILED)
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

@@ -26,6 +26,8 @@ pub struct Process {
     pub dictionary: Dictionary,
     /// In no promised order.
     pub events: Events,
+    /// Whether kerntape wrote the file.
+    pub is_ours: bool,
 }
 
 /// The processes in a plain or gzipped trace, by ascending pid. There is at least one.

@@ -52,7 +52,7 @@ pub(super) fn split(header: &Header, collection: Collection) -> Result<Vec<Proce
         } else {
             Renumbering::default().apply(&mut events, &dictionary, &mut own);
         }
-        Process { info, dictionary: own, events }
+        Process { info, dictionary: own, events, is_ours: header.is_ours() }
     };
     Ok(hosts.into_iter().map(process).collect())
 }

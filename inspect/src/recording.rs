@@ -1,0 +1,100 @@
+//! One recorded process, whatever it was read from.
+
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use trace_model::tape;
+use trace_model::tree::{Builder, Window};
+use trace_model::{Dictionary, ProcessInfo, Totals};
+
+use crate::segments::{MappedTape, Mapping};
+use crate::{Cause, Error, chrome};
+
+pub const ALL_TIME: RangeInclusive<u64> = 0..=u64::MAX;
+
+pub struct Recording {
+    /// The trace, or the tape's oldest segment.
+    path: PathBuf,
+    body: Body,
+}
+
+enum Body {
+    Tape(MappedTape),
+    Trace(Box<Trace>),
+}
+
+struct Trace {
+    info: ProcessInfo,
+    dictionary: Dictionary,
+    window: Window,
+}
+
+impl Recording {
+    /// Takes at least one segment, oldest first.
+    pub(crate) fn of_tape(segments: &[&Path]) -> Result<Recording, Error> {
+        let map = |path: &&Path| Mapping::new(path).map_err(|cause| cause.at(path));
+        let mappings = segments.iter().map(map).collect::<Result<_, _>>()?;
+        let tape = MappedTape::open(mappings).map_err(|e| Cause::from(e).at(segments[0]))?;
+        Ok(Recording { path: segments[0].to_owned(), body: Body::Tape(tape) })
+    }
+
+    pub(crate) fn of_trace(path: &Path, process: chrome::Process) -> Recording {
+        let chrome::Process { info, dictionary, events, .. } = process;
+        let window = Builder::build(events, &dictionary);
+        let body = Body::Trace(Box::new(Trace { info, dictionary, window }));
+        Recording { path: path.to_owned(), body }
+    }
+
+    pub fn info(&self) -> &ProcessInfo {
+        match &self.body {
+            Body::Tape(tape) => tape.borrow_dependent().process(),
+            Body::Trace(trace) => &trace.info,
+        }
+    }
+
+    /// The trace's file, or the tape's oldest segment.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Of the whole run, deleted segments included. Only a tape has them.
+    pub fn totals(&self) -> Option<Totals> {
+        match &self.body {
+            Body::Tape(tape) => Some(tape.borrow_dependent().totals()),
+            Body::Trace(_) => None,
+        }
+    }
+
+    /// Shows `visit` the events that touch `times`. A tape comes in many windows, a trace in one.
+    pub fn windows(
+        &self,
+        times: RangeInclusive<u64>,
+        mut visit: impl FnMut(&Dictionary, &Window) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        match &self.body {
+            Body::Trace(trace) if times == ALL_TIME => visit(&trace.dictionary, &trace.window),
+            Body::Trace(trace) => {
+                let mut events = trace.window.events().clone();
+                events.retain(|start, end| start <= *times.end() && end >= *times.start());
+                visit(&trace.dictionary, &Builder::build(events, &trace.dictionary))
+            }
+            Body::Tape(tape) => {
+                let played = tape.borrow_dependent().windows(times, |dictionary, window| {
+                    tape.release();
+                    visit(dictionary, window).map_err(Interrupted::Visitor)
+                });
+                played.map_err(|interrupted| match interrupted {
+                    Interrupted::Tape(error) => Cause::from(error).at(&self.path),
+                    Interrupted::Visitor(error) => error,
+                })
+            }
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+enum Interrupted {
+    Tape(#[from] tape::Error),
+    Visitor(Error),
+}

@@ -1,0 +1,105 @@
+//! Tape files: mapped into memory, and grouped by the process that wrote them.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use memmap2::{Mmap, UncheckedAdvice};
+use trace_model::ProcessInfo;
+use trace_model::tape::{self, Tape};
+
+use crate::Cause;
+use crate::format::HEAD_BYTES;
+
+/// What tells one recording from another, whatever its files are called.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Identity {
+    host: String,
+    pid: u64,
+    rank: Option<u32>,
+    start_ns: u64,
+    span_index: u32,
+}
+
+impl Identity {
+    pub fn of(info: &ProcessInfo) -> Identity {
+        let &ProcessInfo { pid, rank, start_ns, span_index, .. } = info;
+        Identity { host: info.host.clone(), pid, rank, start_ns, span_index }
+    }
+}
+
+/// A tape file, by what its header says. Those of one process sort together, oldest first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Segment {
+    pub process: Identity,
+    events_before: u64,
+    number: u32,
+    pub path: PathBuf,
+}
+
+impl Segment {
+    pub fn identify(path: &Path) -> Result<Segment, Cause> {
+        let bytes = Mapping::new(path)?;
+        let head = &bytes.0[..bytes.0.len().min(HEAD_BYTES)];
+        let tape = Tape::open([head]).or_else(|_| Tape::open([&bytes.0[..]]))?;
+        Ok(Segment {
+            process: Identity::of(tape.process()),
+            events_before: tape.process().omitted_events,
+            number: split_name(path).map_or(0, |(_, number)| number),
+            path: path.to_owned(),
+        })
+    }
+}
+
+/// The stem and number in a segment's file name.
+pub(crate) fn split_name(path: &Path) -> Option<(&str, u32)> {
+    tape::split_segment_name(path.file_name()?.to_str()?)
+}
+
+pub(crate) struct Mapping(Mmap);
+
+impl Mapping {
+    pub fn new(path: &Path) -> Result<Mapping, Cause> {
+        let file = File::open(path)?;
+        // SAFETY: a recorder only appends to a segment or unlinks it, so these bytes do not change.
+        Ok(Mapping(unsafe { Mmap::map(&file) }?))
+    }
+
+    /// Gives back the pages read so far, which would otherwise count as our memory.
+    fn release(&self) {
+        // SAFETY: the mapping is shared and read-only, so its pages come back with the same content.
+        let _ = unsafe { self.0.unchecked_advise(UncheckedAdvice::DontNeed) };
+    }
+}
+
+self_cell::self_cell! {
+    /// The segments of one process.
+    pub(crate) struct MappedTape {
+        owner: Vec<Mapping>,
+        #[covariant]
+        dependent: Tape,
+    }
+}
+
+impl MappedTape {
+    pub fn open(mut mappings: Vec<Mapping>) -> Result<MappedTape, tape::Error> {
+        // A copy of a segment, whole or taken while it was being written, adds nothing.
+        mappings.dedup_by(|later, earlier| {
+            if later.0.starts_with(&earlier.0) {
+                std::mem::swap(later, earlier);
+                return true;
+            }
+            earlier.0.starts_with(&later.0)
+        });
+        MappedTape::try_new(mappings, |mappings| {
+            let mut previous = None;
+            Tape::open(mappings.iter().map(|mapping| {
+                previous.replace(mapping).map(Mapping::release);
+                &mapping.0[..]
+            }))
+        })
+    }
+
+    pub fn release(&self) {
+        self.borrow_owner().iter().for_each(Mapping::release);
+    }
+}
