@@ -229,7 +229,8 @@ impl Schedule {
             let limit = if self.valid { sealings * Self::BATCHES_PER_SEALING } else { count };
             // Mostly at the last moment, which is when faults show.
             let choice = choices.next().unwrap();
-            limit - 1 - choice / 4 % if choice % 4 == 0 { limit } else { Self::BATCHES_PER_SEALING }
+            let reach = if choice.is_multiple_of(4) { limit } else { Self::BATCHES_PER_SEALING };
+            limit - 1 - choice / 4 % reach
         };
         for (row, &span) in events.spans.iter().enumerate() {
             let ties =
