@@ -82,7 +82,7 @@ impl Cupti {
         Ok(Subscriber(handle))
     }
 
-    pub fn unsubscribe(&self, subscriber: Subscriber) -> Result<(), Error> {
+    pub fn unsubscribe(&self, subscriber: &Subscriber) -> Result<(), Error> {
         call!(self, cuptiUnsubscribe(subscriber.0))
     }
 

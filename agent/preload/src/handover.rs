@@ -1,0 +1,41 @@
+//! Stands in front of the calls with which a profiler starts, so that the job's own gets CUPTI.
+//!
+//! The agent finds its functions in libcupti's own handle, and so never comes through here.
+
+use agent::injection::{self, contain};
+use cupti_sys::bindings::{CUPTI_ERROR_NOT_INITIALIZED, CUptiResult};
+use libloading::os::unix::{Library, RTLD_LAZY};
+
+/// Every argument is an integer or a pointer, and is passed on untouched.
+macro_rules! hand_over_before {
+    ($($function:ident($($argument:ident),*);)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $function($($argument: usize),*) -> CUptiResult {
+            contain(injection::hand_over);
+            let real = contain(|| {
+                real::<unsafe extern "C" fn($($argument: usize),*) -> CUptiResult>(
+                    stringify!($function),
+                )
+            });
+            // SAFETY: these are the arguments that the job meant for this very function.
+            real.flatten().map_or(CUPTI_ERROR_NOT_INITIALIZED, |real| unsafe { real($($argument),*) })
+        }
+    )*};
+}
+
+hand_over_before! {
+    cuptiSubscribe(subscriber, callback, data);
+    cuptiActivityRegisterCallbacks(request, complete);
+    cuptiActivityRegisterTimestampCallback(clock);
+    cuptiActivitySetAttribute(attribute, size, value);
+}
+
+/// `RTLD_NEXT` would miss a libcupti that was loaded locally, as Python's is.
+fn real<Function: Copy>(name: &str) -> Option<Function> {
+    // SAFETY: the library is loaded already, its caller keeps it so, and the type is its function's.
+    unsafe {
+        let library =
+            Library::open(Some(injection::loaded_cupti()?), RTLD_LAZY | libc::RTLD_NOLOAD);
+        library.ok()?.get::<Function>(name).ok().map(|function| *function)
+    }
+}

@@ -1,0 +1,191 @@
+//! One process's files in the run's folder.
+
+use std::collections::VecDeque;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use trace_model::tape::segment_name;
+use trace_model::tree::Window;
+use trace_model::{Dictionary, ProcessInfo, chrome};
+
+use super::Piece;
+
+/// The job needs the disk for its checkpoints. A small disk keeps a twentieth free instead.
+const RESERVE_BYTES: u64 = 1 << 30;
+const CHROME_BYTES_PER_EVENT: u64 = 500;
+
+pub struct Folder {
+    path: PathBuf,
+    stem: String,
+    is_claimed: bool,
+    keep: u64,
+    /// Oldest first.
+    segments: VecDeque<Segment>,
+    next_number: u32,
+    /// Whether the last segment has had every piece meant for it.
+    is_unbroken: bool,
+}
+
+struct Segment {
+    path: PathBuf,
+    bytes: u64,
+}
+
+impl Folder {
+    /// Touches nothing until there is something to write.
+    pub fn new(path: PathBuf, stem: String, keep: u64) -> Folder {
+        let segments = VecDeque::new();
+        Folder { path, stem, is_claimed: false, keep, segments, next_number: 0, is_unbroken: false }
+    }
+
+    pub fn append(&mut self, piece: &Piece) -> io::Result<()> {
+        let result = self.try_append(piece);
+        self.is_unbroken = result.is_ok();
+        result.map_err(|error| self.named(error))
+    }
+
+    pub fn oldest_segment(&self) -> Option<PathBuf> {
+        self.segments.front().map(|segment| segment.path.clone())
+    }
+
+    /// The trace only gets its name once it is whole.
+    pub fn write_chrome(
+        &mut self,
+        process: &ProcessInfo,
+        dictionary: &Dictionary,
+        windows: &[Window],
+    ) -> io::Result<PathBuf> {
+        let events: usize = windows.iter().map(|window| window.events().len()).sum();
+        self.make_room(events as u64 * CHROME_BYTES_PER_EVENT).map_err(|e| self.named(e))?;
+        let whole = self.path.join(format!("{}.json", self.stem));
+        let partial = self.path.join(format!(".{}.json.tmp", self.stem));
+        create(&partial, |file| {
+            let mut writer = chrome::Writer::new(file, process)?;
+            windows.iter().try_for_each(|window| writer.window(dictionary, window))?;
+            writer.finish().map(drop)
+        })
+        .and_then(|()| fs::rename(&partial, &whole))
+        .map_err(|error| self.named(error))?;
+        Ok(whole)
+    }
+
+    /// No descriptor stays open between pieces, for the job to close on a kernel where we share them.
+    fn try_append(&mut self, piece: &Piece) -> io::Result<()> {
+        let bytes = piece.bytes.len() as u64;
+        self.delete_oldest(bytes, usize::from(!piece.begins_segment));
+        self.make_room(bytes)?;
+        if piece.begins_segment {
+            let path = self.path.join(segment_name(&self.stem, self.next_number));
+            create(&path, |mut file| file.write_all(&piece.bytes))?;
+            self.next_number += 1;
+            self.segments.push_back(Segment { path, bytes });
+            return Ok(());
+        }
+        let segment = self.segments.back_mut().filter(|_| self.is_unbroken);
+        let segment = segment.ok_or_else(|| io::Error::other("an earlier write failed"))?;
+        segment.bytes += bytes;
+        File::options().append(true).open(&segment.path)?.write_all(&piece.bytes)
+    }
+
+    /// Stays within `keep` after `incoming` more bytes, but spares the last `spared` segments.
+    fn delete_oldest(&mut self, incoming: u64, spared: usize) {
+        let mut total = incoming + self.segments.iter().map(|segment| segment.bytes).sum::<u64>();
+        while total > self.keep
+            && self.segments.len() > spared
+            && let Some(oldest) = self.segments.pop_front()
+        {
+            // It may have been moved away by hand, which is as good.
+            drop(fs::remove_file(&oldest.path));
+            total -= oldest.bytes;
+        }
+    }
+
+    fn make_room(&mut self, bytes: u64) -> io::Result<()> {
+        fs::create_dir_all(&self.path)?;
+        if !self.is_claimed {
+            self.stem = unused_stem(&self.path, &self.stem)?;
+            self.is_claimed = true;
+        }
+        let disk = rustix::fs::statvfs(&self.path)?;
+        let [size, free] = [disk.f_blocks, disk.f_bavail].map(|n| n.saturating_mul(disk.f_frsize));
+        // Some network file systems give no size.
+        if size > 0 && free < bytes + RESERVE_BYTES.min(size / 20) {
+            return Err(io::Error::new(io::ErrorKind::StorageFull, "the disk is nearly full"));
+        }
+        Ok(())
+    }
+
+    fn named(&self, error: io::Error) -> io::Error {
+        io::Error::new(error.kind(), format!("{}: {error}", self.path.display()))
+    }
+}
+
+/// Makes a new file, which is removed again unless `fill` succeeds.
+fn create(path: &Path, fill: impl FnOnce(File) -> io::Result<()>) -> io::Result<()> {
+    fill(File::create_new(path)?).inspect_err(|_| drop(fs::remove_file(path)))
+}
+
+/// A restarted container has the same host name and process id as before.
+fn unused_stem(folder: &Path, wanted: &str) -> io::Result<String> {
+    let names: Vec<_> = fs::read_dir(folder)?.flatten().map(|entry| entry.file_name()).collect();
+    let is_used = |stem: &str| {
+        let start = format!("{stem}.");
+        names.iter().any(|name| name.as_encoded_bytes().starts_with(start.as_bytes()))
+    };
+    let (mut stem, mut attempt) = (wanted.to_owned(), 1);
+    while is_used(&stem) {
+        attempt += 1;
+        stem = format!("{wanted}-{attempt}");
+    }
+    Ok(stem)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn piece(bytes: usize, begins_segment: bool) -> Piece {
+        Piece { bytes: vec![0; bytes], begins_segment, events: 1 }
+    }
+
+    fn files(folder: &Path) -> Vec<(String, u64)> {
+        let mut files: Vec<_> = (fs::read_dir(folder).unwrap().flatten())
+            .map(|file| (file.file_name().into_string().unwrap(), file.metadata().unwrap().len()))
+            .collect();
+        files.sort();
+        files
+    }
+
+    #[test]
+    fn the_oldest_segments_go_to_stay_within_keep() {
+        let root = tempfile::tempdir().unwrap();
+        let mut folder = Folder::new(root.path().into(), "a".into(), 100);
+        for (bytes, begins) in [(40, true), (10, false), (40, true), (10, true), (5, false)] {
+            folder.append(&piece(bytes, begins)).unwrap();
+        }
+        assert_eq!(files(root.path()), [("a.1.tape".into(), 40), ("a.2.tape".into(), 15)]);
+    }
+
+    #[test]
+    fn an_earlier_process_with_the_same_name_keeps_its_files() {
+        let root = tempfile::tempdir().unwrap();
+        fs::write(root.path().join("a.3.tape"), "old").unwrap();
+        Folder::new(root.path().into(), "a".into(), 100).append(&piece(7, true)).unwrap();
+        assert_eq!(files(root.path()), [("a-2.tape".into(), 7), ("a.3.tape".into(), 3)]);
+    }
+
+    #[test]
+    fn after_a_failed_write_only_a_new_segment_is_written() {
+        let root = tempfile::tempdir().unwrap();
+        let first = root.path().join("a.tape");
+        let mut folder = Folder::new(root.path().into(), "a".into(), 100);
+        folder.append(&piece(1, true)).unwrap();
+        fs::remove_file(&first).unwrap();
+        folder.append(&piece(2, false)).unwrap_err();
+        fs::write(&first, "").unwrap();
+        folder.append(&piece(3, false)).unwrap_err();
+        folder.append(&piece(4, true)).unwrap();
+        assert_eq!(files(root.path()), [("a.1.tape".into(), 4), ("a.tape".into(), 0)]);
+    }
+}

@@ -1,0 +1,155 @@
+//! The thread that does all file access, so that a slow or full disk holds nothing else up.
+
+mod folder;
+
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use crossbeam_channel::Sender;
+use parking_lot::Mutex;
+use trace_model::tree::Window;
+use trace_model::{Dictionary, ProcessInfo};
+
+use self::folder::Folder;
+use crate::guest::{self, Worker};
+use crate::recorder::Shared;
+
+/// At 16,000 events each, about 12 MB of tape.
+const MAX_QUEUED_JOBS: usize = 128;
+const CATCH_UP: Duration = Duration::from_secs(2);
+
+type Job = Box<dyn FnOnce(&mut Folder) + Send>;
+
+/// Some whole chunks of the tape.
+pub struct Piece {
+    pub bytes: Vec<u8>,
+    pub begins_segment: bool,
+    pub events: u64,
+}
+
+/// What a process has to show when it exits.
+pub struct Trace {
+    pub process: ProcessInfo,
+    pub dictionary: Dictionary,
+    /// `None` if no Chrome trace is wanted.
+    pub windows: Option<Vec<Window>>,
+}
+
+/// The files that a process has left.
+pub struct Written {
+    pub tape: Option<PathBuf>,
+    pub chrome: Option<io::Result<PathBuf>>,
+}
+
+pub struct Disk {
+    jobs: Sender<Job>,
+    failures: Arc<Failures>,
+}
+
+#[derive(Default)]
+struct Failures {
+    is_new: AtomicBool,
+    lost_events: AtomicU64,
+    complained: AtomicBool,
+    complaint: Mutex<Option<String>>,
+}
+
+impl Failures {
+    fn add(&self, events: u64, cause: &dyn Display) {
+        self.is_new.store(true, Relaxed);
+        self.lost_events.fetch_add(events, Relaxed);
+        if !self.complained.swap(true, Relaxed) {
+            *self.complaint.lock() = Some(format!(
+                "cannot write the tape: {cause}. Set KERNTAPE_OUTPUT to a folder on a fast disk \
+                 with room"
+            ));
+        }
+    }
+}
+
+impl Disk {
+    pub fn start(path: PathBuf, stem: String, keep: u64) -> io::Result<Disk> {
+        let (jobs, queue) = crossbeam_channel::bounded::<Job>(MAX_QUEUED_JOBS);
+        Worker::spawn("kerntape-disk", move |_| {
+            guest::leave_descriptor_table();
+            let mut folder = Folder::new(path, stem, keep);
+            queue.into_iter().for_each(|job| job(&mut folder));
+        })?;
+        Ok(Disk { jobs, failures: Arc::default() })
+    }
+
+    /// Never waits: if the disk is too far behind, the piece is lost.
+    pub fn append(&self, piece: Piece) {
+        let (failures, events) = (self.failures.clone(), piece.events);
+        let job = move |folder: &mut Folder| {
+            if let Err(error) = folder.append(&piece) {
+                failures.add(events, &error);
+            }
+        };
+        if self.jobs.try_send(Box::new(job)).is_err() {
+            self.fail(events, &"the disk does not keep up");
+        }
+    }
+
+    /// Counts events that will not be on the tape.
+    pub fn fail(&self, events: u64, cause: &dyn Display) {
+        self.failures.add(events, cause);
+    }
+
+    /// Whether a piece was lost since this was last asked.
+    pub fn take_failure(&self) -> bool {
+        self.failures.is_new.swap(false, Relaxed)
+    }
+
+    /// What to tell the user about the first failure. The disk's own thread has no stderr.
+    pub fn take_complaint(&self) -> Option<String> {
+        self.failures.complaint.lock().take()
+    }
+
+    pub fn lost_events(&self) -> u64 {
+        self.failures.lost_events.load(Relaxed)
+    }
+
+    /// Looks up the names of those threads that are still alive.
+    pub fn name_threads(&self, threads: Vec<u64>, shared: Arc<Shared>) {
+        let job = move |_: &mut Folder| {
+            for thread in threads {
+                if let Ok(name) = fs::read(format!("/proc/self/task/{thread}/comm")) {
+                    let name = String::from_utf8_lossy(name.trim_ascii_end()).into_owned();
+                    shared.process.lock().thread_names.insert(thread, name);
+                }
+            }
+        };
+        drop(self.jobs.try_send(Box::new(job)));
+    }
+
+    /// Gives the jobs so far a moment to finish.
+    pub fn catch_up(&self) {
+        self.wait_for(Instant::now() + CATCH_UP, |_| ());
+    }
+
+    /// Writes the Chrome trace after all that is queued. `None` if that takes past `deadline`.
+    pub fn finish(&self, trace: Trace, deadline: Instant) -> Option<Written> {
+        self.wait_for(deadline, move |folder| {
+            let Trace { process, dictionary, windows } = &trace;
+            let chrome = windows.as_ref().map(|w| folder.write_chrome(process, dictionary, w));
+            Written { tape: folder.oldest_segment(), chrome }
+        })
+    }
+
+    fn wait_for<T: Send + 'static>(
+        &self,
+        deadline: Instant,
+        job: impl FnOnce(&mut Folder) -> T + Send + 'static,
+    ) -> Option<T> {
+        let (sender, answer) = crossbeam_channel::bounded(1);
+        let job = Box::new(move |folder: &mut Folder| drop(sender.send(job(folder))));
+        self.jobs.send_deadline(job, deadline).ok()?;
+        answer.recv_deadline(deadline).ok()
+    }
+}

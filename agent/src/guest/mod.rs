@@ -1,0 +1,23 @@
+//! Good manners inside someone else's process: no panic, signal or unbounded wait reaches the job.
+
+mod stderr;
+mod worker;
+
+use std::panic::{self, AssertUnwindSafe};
+
+pub use stderr::{remember_stderr, say};
+pub use worker::{Stop, Worker, leave_descriptor_table};
+
+/// Runs `work`. A panic costs one line on stderr.
+pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
+    catch(work).map_err(|fault| say(&fault)).ok()
+}
+
+/// Runs `work`, and turns a panic into a message.
+fn catch<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("a panic");
+        format!("internal error, please report it: {text}")
+    })
+}

@@ -1,0 +1,87 @@
+//! The agent's threads.
+
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+use std::{io, ptr};
+
+use crossbeam_channel::Receiver;
+
+/// A thread that blocks all signals, and that nobody waits for without a deadline.
+pub struct Worker<T> {
+    thread: Thread,
+    stop: Stop,
+    result: Receiver<Result<T, String>>,
+}
+
+/// How a worker learns that it is to finish.
+#[derive(Clone, Default)]
+pub struct Stop(Arc<AtomicBool>);
+
+impl Stop {
+    pub fn ask(&self) {
+        self.0.store(true, Ordering::Release);
+    }
+
+    pub fn is_asked(&self) -> bool {
+        self.0.load(Ordering::Acquire)
+    }
+
+    /// Sleeps for `period`, or less if a stop is asked for. Returns whether to go on.
+    pub fn sleep(&self, period: Duration) -> bool {
+        let end = Instant::now() + period;
+        while !self.is_asked() && Instant::now() < end {
+            thread::park_timeout(end.saturating_duration_since(Instant::now()));
+        }
+        !self.is_asked()
+    }
+}
+
+impl<T: Send + 'static> Worker<T> {
+    pub fn spawn(name: &str, work: impl FnOnce(&Stop) -> T + Send + 'static) -> io::Result<Self> {
+        let (sender, result) = crossbeam_channel::bounded(1);
+        let stop = Stop::default();
+        let seen_stop = stop.clone();
+        let run = move || drop(sender.send(super::catch(|| work(&seen_stop))));
+        let handle = with_signals_blocked(|| thread::Builder::new().name(name.into()).spawn(run))?;
+        Ok(Worker { thread: handle.thread().clone(), stop, result })
+    }
+
+    pub fn thread(&self) -> &Thread {
+        &self.thread
+    }
+
+    pub fn stop(&self) -> Stop {
+        self.stop.clone()
+    }
+
+    /// Asks it to stop, and gives its result, unless it panicked, is late or has given it already.
+    pub fn finish(&self, deadline: Instant) -> Option<T> {
+        self.stop.ask();
+        self.thread.unpark();
+        self.result.recv_deadline(deadline).ok()?.map_err(|fault| super::say(&fault)).ok()
+    }
+}
+
+/// A new thread inherits the mask, so it is never open to a signal that is meant for the job.
+fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is written before it is read.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+    }
+    let result = work();
+    // SAFETY: the call above filled `before`.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
+    result
+}
+
+/// Gives this thread an empty descriptor table of its own, so that the job cannot close or reuse
+/// what it opens. Before Linux 5.9 this does nothing.
+pub fn leave_descriptor_table() {
+    // SAFETY: only this thread's new copy of the table is emptied, and the thread owns nothing in it.
+    unsafe { libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) };
+}

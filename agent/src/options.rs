@@ -1,0 +1,209 @@
+//! What can be set, defined once for the variables and for the flags of `kerntape run`.
+
+use std::env;
+use std::ffi::OsStr;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use bytesize::{ByteSize, GIB, MIB};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    /// The run's folder.
+    pub output: PathBuf,
+    /// How many bytes of tape a process keeps.
+    pub keep: u64,
+    /// Whether to write a Chrome trace at exit.
+    pub json: bool,
+    /// The ranks to record. Empty for all.
+    pub ranks: Vec<RangeInclusive<u32>>,
+    /// The libcupti to use, in place of the one that the search finds.
+    pub cupti: Option<PathBuf>,
+    pub graph_trace: GraphTrace,
+}
+
+/// How replays of CUDA graphs are recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GraphTrace {
+    /// As `Node` up to a budget, and from then on as `Graph`.
+    Auto,
+    /// Each kernel. CUPTI 13.0 is reported to leak GPU memory for every one.
+    Node,
+    /// One event for each replay.
+    Graph,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let run = env::var("SLURM_JOB_ID")
+            .unwrap_or_else(|_| chrono::Local::now().format("%Y%m%d-%H%M%S").to_string());
+        Options {
+            output: format!("kerntape-{run}").into(),
+            keep: 2 * GIB,
+            json: true,
+            ranks: Vec::new(),
+            cupti: None,
+            graph_trace: GraphTrace::Auto,
+        }
+    }
+}
+
+impl Options {
+    /// Reads the `KERNTAPE_*` variables. One with a bad value keeps its default, and gets a message.
+    pub fn from_env() -> (Options, Vec<String>) {
+        let mut options = Options::default();
+        let mut complaints = Vec::new();
+        for setting in SETTINGS {
+            let variable = setting.variable();
+            if let Some(value) = env::var_os(&variable).filter(|value| !value.is_empty())
+                && let Err(expected) = (setting.apply)(&mut options, &value)
+            {
+                complaints.push(format!("{variable} is {value:?}, but {expected}"));
+            }
+        }
+        (options, complaints)
+    }
+
+    /// A process with no rank counts as rank 0.
+    pub(crate) fn records_rank(&self, rank: Option<u32>) -> bool {
+        self.ranks.is_empty() || self.ranks.iter().any(|ranks| ranks.contains(&rank.unwrap_or(0)))
+    }
+}
+
+/// One option: the flag `--NAME` and the variable `KERNTAPE_NAME`.
+pub struct Setting {
+    pub name: &'static str,
+    pub short: Option<char>,
+    /// `None` for a switch, whose variable is 1 or 0.
+    pub value_name: Option<&'static str>,
+    pub help: &'static str,
+    /// Fails with what the value must be.
+    pub apply: fn(&mut Options, &OsStr) -> Result<(), &'static str>,
+}
+
+impl Setting {
+    pub const OUTPUT: Setting = Setting {
+        name: "output",
+        short: Some('o'),
+        value_name: Some("DIR"),
+        help: "The run's folder [default: kerntape-DATE-TIME, or kerntape-JOB_ID under Slurm]",
+        apply: |options, folder| {
+            options.output = folder.into();
+            Ok(())
+        },
+    };
+
+    pub fn variable(&self) -> String {
+        format!("KERNTAPE_{}", self.name.to_uppercase().replace('-', "_"))
+    }
+}
+
+pub const SETTINGS: &[Setting] = &[
+    Setting::OUTPUT,
+    Setting {
+        name: "keep",
+        short: None,
+        value_name: Some("SIZE"),
+        help: "How much tape each process keeps, such as 500MiB, or `all` [default: 2GiB]",
+        apply: |options, size| {
+            options.keep = parse_keep(&size.to_string_lossy())
+                .ok_or("it must be `all` or a size from 1MiB up, such as 500MiB or 20GB")?;
+            Ok(())
+        },
+    },
+    Setting {
+        name: "no-json",
+        short: None,
+        value_name: None,
+        help: "Write only the tape, and no Chrome trace",
+        apply: |options, on| {
+            options.json = match on.to_ascii_lowercase().to_str() {
+                Some("1" | "true" | "yes" | "on") => false,
+                Some("0" | "false" | "no" | "off") => true,
+                _ => return Err("it must be 1 or 0"),
+            };
+            Ok(())
+        },
+    },
+    Setting {
+        name: "ranks",
+        short: None,
+        value_name: Some("LIST"),
+        help: "Record only these ranks, such as 0,4-7",
+        apply: |options, list| {
+            options.ranks = parse_ranks(&list.to_string_lossy())
+                .ok_or("it must be a list of ranks such as 0,4-7")?;
+            Ok(())
+        },
+    },
+    Setting {
+        name: "cupti",
+        short: None,
+        value_name: Some("FILE"),
+        help: "The libcupti to use [default: the job's own]",
+        apply: |options, file| {
+            let file = std::path::absolute(file).ok().filter(|file| file.is_file());
+            options.cupti = Some(file.ok_or("it must be the path of a libcupti file")?);
+            Ok(())
+        },
+    },
+    Setting {
+        name: "cuda-graph-trace",
+        short: None,
+        value_name: Some("auto|node|graph"),
+        help: "Record each kernel of a CUDA graph (node), or one event for each replay (graph). \
+               auto moves from the first to the second after 2 million kernels [default: auto]",
+        apply: |options, mode| {
+            options.graph_trace = match mode.to_str() {
+                Some("auto") => GraphTrace::Auto,
+                Some("node") => GraphTrace::Node,
+                Some("graph") => GraphTrace::Graph,
+                _ => return Err("it must be auto, node or graph"),
+            };
+            Ok(())
+        },
+    },
+];
+
+fn parse_keep(size: &str) -> Option<u64> {
+    match size {
+        "all" => Some(u64::MAX),
+        // A lower-case m will mean minutes, so it must not pass for megabytes now.
+        _ if size.ends_with('m') => None,
+        _ => size.parse::<ByteSize>().ok().map(|size| size.0).filter(|&bytes| bytes >= MIB),
+    }
+}
+
+fn parse_ranks(list: &str) -> Option<Vec<RangeInclusive<u32>>> {
+    let range = |item: &str| {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        Some(first.trim().parse().ok()?..=last.trim().parse().ok()?).filter(|r| !r.is_empty())
+    };
+    list.split(',').map(range).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_have_units_and_a_floor() {
+        assert_eq!(parse_keep("500MiB"), Some(500 << 20));
+        assert_eq!(parse_keep("1.5 GB"), Some(1_500_000_000));
+        assert_eq!(parse_keep("all"), Some(u64::MAX));
+        for bad in ["100", "10m", "-1G", "lots", ""] {
+            assert_eq!(parse_keep(bad), None, "{bad}");
+        }
+    }
+
+    #[test]
+    fn ranks_are_numbers_and_ranges() {
+        let options = Options { ranks: parse_ranks("0, 4-6").unwrap(), ..Options::default() };
+        let recorded: Vec<u32> = (0..9).filter(|&rank| options.records_rank(Some(rank))).collect();
+        assert_eq!(recorded, [0, 4, 5, 6]);
+        assert!(options.records_rank(None));
+        for bad in ["", "3-1", "1,,2", "x", "-1"] {
+            assert_eq!(parse_ranks(bad), None, "{bad}");
+        }
+    }
+}

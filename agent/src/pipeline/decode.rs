@@ -1,0 +1,286 @@
+//! Turns CUPTI's records into events.
+
+use cupti_sys::bindings::*;
+use cupti_sys::{KernelRecord, Record, Records};
+use rustc_hash::FxHashMap;
+use trace_model::{
+    Api, ApiDomain, ApiId, Call, CopyKind, Detail, DeviceEvent, Dictionary, Events, Kernel, Memcpy,
+    MemoryKind, Memset, NameId, Peers, UNFINISHED, WaitKind, Work, WorkId,
+};
+
+use crate::capture::ListedCall;
+
+const MAX_KNOWN_KERNELS: usize = 1 << 15;
+const MAX_EARLY_WAITS: usize = 1 << 12;
+
+/// What was not turned into an event, and how many kernels were nodes of graphs.
+#[derive(Default)]
+pub struct Tally {
+    pub filtered: u64,
+    pub no_timestamp: u64,
+    pub unreadable_bytes: u64,
+    pub graph_kernels: u64,
+}
+
+pub struct Decoder {
+    listed: Vec<ListedCall>,
+    /// By domain and callback id. `None` for a call that is not listed.
+    apis: [Vec<Option<ApiId>>; 2],
+    kernels: FxHashMap<KernelKey, KnownKernel>,
+    /// The names of work other than kernels, by its detail with the figures left out.
+    names: FxHashMap<Detail, NameId>,
+    device_of_context: FxHashMap<u32, u32>,
+    /// A wait's record lacks the device, so it stays here until its context has done some work.
+    early_waits: Vec<CUpti_ActivitySynchronization>,
+    buffers: u64,
+    pub tally: Tally,
+}
+
+/// The address of a kernel's name, and all the fields that go into its [`Work`].
+type KernelKey = [u64; 10];
+
+struct KnownKernel {
+    work: WorkId,
+    name: NameId,
+    /// The last buffer in which the address was seen to hold that name. CUPTI could reuse it.
+    checked_in: u64,
+}
+
+/// Builds a [`Work`] from the fields that all device records share.
+macro_rules! work {
+    ($record:expr, $name:expr, $detail:expr, $graph_node:expr) => {
+        Work {
+            name: $name,
+            device: $record.deviceId,
+            context: $record.contextId,
+            stream: $record.streamId,
+            graph: $record.graphId,
+            graph_node: $graph_node,
+            detail: $detail,
+        }
+    };
+}
+
+macro_rules! copy {
+    ($record:expr, $peers:expr) => {
+        Detail::Memcpy(Memcpy {
+            bytes: $record.bytes,
+            kind: CopyKind::from_cupti($record.copyKind.into()),
+            source: MemoryKind::from_cupti($record.srcKind.into()),
+            destination: MemoryKind::from_cupti($record.dstKind.into()),
+            peers: $peers,
+        })
+    };
+}
+
+impl Decoder {
+    pub fn new(listed: &[ListedCall], dictionary: &mut Dictionary) -> Decoder {
+        let mut decoder = Decoder {
+            listed: listed.to_vec(),
+            apis: Default::default(),
+            kernels: FxHashMap::default(),
+            names: FxHashMap::default(),
+            device_of_context: FxHashMap::default(),
+            early_waits: Vec::new(),
+            buffers: 0,
+            tally: Tally::default(),
+        };
+        decoder.move_to(dictionary);
+        decoder
+    }
+
+    /// Forgets the ids of the dictionary before.
+    pub fn move_to(&mut self, dictionary: &mut Dictionary) {
+        self.kernels.clear();
+        self.names.clear();
+        for &ListedCall { domain, id, name } in &self.listed {
+            let apis = &mut self.apis[domain as usize];
+            apis.resize(apis.len().max(id as usize + 1), None);
+            let name = dictionary.name(name);
+            apis[id as usize] = Some(dictionary.api(Api { name, domain, callback_id: id }));
+        }
+    }
+
+    pub fn decode(&mut self, mut records: Records, dictionary: &mut Dictionary, out: &mut Events) {
+        self.buffers += 1;
+        let contexts = self.device_of_context.len();
+        for record in records.by_ref() {
+            macro_rules! other_work {
+                ($record:expr, $detail:expr, $graph_node:expr) => {{
+                    let detail = $detail;
+                    let work = work!($record, self.name(detail, dictionary), detail, $graph_node);
+                    let work = self.intern(work, dictionary);
+                    self.push($record.start, $record.end, $record.correlationId, work, 0, out);
+                }};
+            }
+            match record {
+                Record::Call(call) => self.call(call, out),
+                Record::Kernel(kernel) => {
+                    let work = self.kernel(kernel, dictionary);
+                    self.tally.graph_kernels += u64::from(kernel.graphId != 0);
+                    self.push(kernel.start, kernel.end, kernel.correlationId, work, 0, out);
+                }
+                Record::Memcpy(copy) => other_work!(copy, copy!(copy, None), copy.graphNodeId),
+                Record::PeerCopy(copy) => {
+                    let peers = Peers {
+                        source_device: copy.srcDeviceId,
+                        source_context: copy.srcContextId,
+                        destination_device: copy.dstDeviceId,
+                        destination_context: copy.dstContextId,
+                    };
+                    other_work!(copy, copy!(copy, Some(peers)), copy.graphNodeId);
+                }
+                Record::Memset(set) => {
+                    let memory = MemoryKind::from_cupti(set.memoryKind.into());
+                    let memset = Memset { bytes: set.bytes, memory, value: set.value };
+                    other_work!(set, Detail::Memset(memset), set.graphNodeId);
+                }
+                Record::Graph(graph) => other_work!(graph, Detail::Graph, 0),
+                Record::Wait(wait) => self.wait(wait, dictionary, out),
+                Record::Other(_) => self.tally.filtered += 1,
+            }
+        }
+        self.tally.unreadable_bytes += records.unreadable_bytes() as u64;
+        if self.device_of_context.len() > contexts {
+            for wait in std::mem::take(&mut self.early_waits) {
+                self.wait(&wait, dictionary, out);
+            }
+        }
+    }
+
+    /// A wait on a context that never did any work says no more than its call does.
+    pub fn finish(&mut self) {
+        self.tally.filtered += self.early_waits.drain(..).len() as u64;
+    }
+
+    #[inline]
+    fn call(&mut self, call: &CUpti_ActivityAPI, out: &mut Events) {
+        let domain = match call.kind {
+            CUPTI_ACTIVITY_KIND_RUNTIME => ApiDomain::Runtime,
+            _ => ApiDomain::Driver,
+        };
+        let Some(&Some(api)) = self.apis[domain as usize].get(call.cbid as usize) else {
+            self.tally.filtered += 1;
+            return;
+        };
+        if let Some((start, end)) = self.times(call.start, call.end) {
+            let (thread, correlation) = (call.threadId.into(), call.correlationId);
+            out.calls.push(Call { start, end, thread, correlation, api });
+        }
+    }
+
+    #[inline]
+    fn kernel(&mut self, record: KernelRecord, dictionary: &mut Dictionary) -> WorkId {
+        let key = kernel_key(&record);
+        if let Some(known) = self.kernels.get_mut(&key)
+            && (known.checked_in == self.buffers
+                || dictionary[known.name].as_bytes() == record.name().to_bytes())
+        {
+            known.checked_in = self.buffers;
+            return known.work;
+        }
+        self.new_kernel(record, dictionary)
+    }
+
+    #[cold]
+    fn new_kernel(&mut self, record: KernelRecord, dictionary: &mut Dictionary) -> WorkId {
+        let name = dictionary.name(&record.name().to_string_lossy());
+        let shape = Kernel {
+            grid: [record.gridX, record.gridY, record.gridZ].map(i32::cast_unsigned),
+            block: [record.blockX, record.blockY, record.blockZ].map(i32::cast_unsigned),
+            static_shared_memory: record.staticSharedMemory.cast_unsigned(),
+            dynamic_shared_memory: record.dynamicSharedMemory.cast_unsigned(),
+            registers_per_thread: record.registersPerThread.into(),
+            local_memory_per_thread: record.localMemoryPerThread,
+            local_memory_total: record.localMemoryTotal_v2,
+            ..Kernel::default()
+        };
+        let work = work!(record, name, Detail::Kernel(shape), record.graphNodeId);
+        let work = self.intern(work, dictionary);
+        if self.kernels.len() >= MAX_KNOWN_KERNELS {
+            self.kernels.clear();
+        }
+        let known = KnownKernel { work, name, checked_in: self.buffers };
+        self.kernels.insert(kernel_key(&record), known);
+        work
+    }
+
+    fn wait(
+        &mut self,
+        wait: &CUpti_ActivitySynchronization,
+        dictionary: &mut Dictionary,
+        out: &mut Events,
+    ) {
+        let context = wait.contextId;
+        let Some(&device) = self.device_of_context.get(&context) else {
+            if self.early_waits.len() == MAX_EARLY_WAITS {
+                self.finish();
+            }
+            return self.early_waits.push(*wait);
+        };
+        let kind = WaitKind::from_cupti(wait.type_);
+        let detail = Detail::Wait(kind);
+        let name = self.name(detail, dictionary);
+        // CUPTI's mark for a field that does not apply is also `Work::NO_STREAM`.
+        let stream = wait.streamId;
+        let work = Work { name, device, context, stream, graph: 0, graph_node: 0, detail };
+        let event = Some(wait.cudaEventId).filter(|&id| id != CUPTI_SYNCHRONIZATION_INVALID_VALUE);
+        let work = dictionary.work(work);
+        self.push(wait.start, wait.end, wait.correlationId, work, event.unwrap_or(0), out);
+    }
+
+    fn intern(&mut self, work: Work, dictionary: &mut Dictionary) -> WorkId {
+        self.device_of_context.insert(work.context, work.device);
+        dictionary.work(work)
+    }
+
+    fn name(&mut self, detail: Detail, dictionary: &mut Dictionary) -> NameId {
+        let bare = match detail {
+            Detail::Memcpy(copy) => Detail::Memcpy(Memcpy { bytes: 0, peers: None, ..copy }),
+            Detail::Memset(set) => Detail::Memset(Memset { bytes: 0, value: 0, ..set }),
+            other => other,
+        };
+        *self.names.entry(bare).or_insert_with(|| match bare {
+            Detail::Memcpy(copy) => dictionary.name(&copy.name()),
+            Detail::Memset(set) => dictionary.name(&set.name()),
+            Detail::Wait(kind) => dictionary.name(kind.label()),
+            Detail::Graph | Detail::Kernel(_) => dictionary.name("CUDA graph"),
+        })
+    }
+
+    #[inline]
+    fn push(&mut self, start: u64, end: u64, id: u32, work: WorkId, event: u32, out: &mut Events) {
+        if let Some((start, end)) = self.times(start, end) {
+            let correlation = Some(id);
+            out.device.push(DeviceEvent { start, end, correlation, work, cuda_event: event });
+        }
+    }
+
+    #[inline]
+    fn times(&mut self, start: u64, end: u64) -> Option<(u64, u64)> {
+        let end = if end == 0 { UNFINISHED } else { end };
+        if start == 0 || end < start {
+            self.tally.no_timestamp += 1;
+            return None;
+        }
+        Some((start, end))
+    }
+}
+
+#[inline]
+fn kernel_key(record: &CUpti_ActivityKernel8) -> KernelKey {
+    let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
+    let signed = |low: i32, high: i32| pair(low.cast_unsigned(), high.cast_unsigned());
+    [
+        record.name.addr() as u64,
+        pair(record.deviceId, record.contextId),
+        pair(record.streamId, record.gridX.cast_unsigned()),
+        signed(record.gridY, record.gridZ),
+        signed(record.blockX, record.blockY),
+        signed(record.blockZ, record.staticSharedMemory),
+        pair(record.dynamicSharedMemory.cast_unsigned(), record.localMemoryPerThread),
+        pair(record.graphId, record.registersPerThread.into()),
+        record.graphNodeId,
+        record.localMemoryTotal_v2,
+    ]
+}
