@@ -45,7 +45,8 @@ pub(super) fn parse(text: impl Read + Send) -> Result<(Header, Collection), Caus
     if header.is_paddles() {
         return Err(Cause::Unsupported("a trace of Paddle's profiler"));
     }
-    if collection.is_xprofs {
+    // In our own traces, a program or a GPU can have any name.
+    if collection.is_xprofs && !header.is_ours() {
         return Err(Cause::Unsupported("an xprof trace, from JAX or TensorFlow"));
     }
     let is_trace = has_events_key || collection.has_phases;

@@ -1,0 +1,177 @@
+//! The commands that read traces, run as users run them.
+
+use std::fs;
+use std::io::Read;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// A working directory with the traces of ranks 0 to 2 in `run`.
+struct Folder(TempDir);
+
+struct Output {
+    status: i32,
+    stdout: String,
+    stderr: String,
+}
+
+fn kernel(name: &str, stream: u32, start_ms: u64, length_ms: u64) -> Value {
+    json!({"ph": "X", "cat": "kernel", "name": name, "pid": 0, "tid": stream,
+           "ts": 5_000_000 + 1000 * start_ms, "dur": 1000 * length_ms,
+           "args": {"device": 0, "stream": stream}})
+}
+
+impl Folder {
+    /// Each rank begins 10 ms after the one before.
+    fn new() -> Folder {
+        let folder = Folder(tempfile::tempdir().unwrap());
+        fs::create_dir(folder.0.path().join("run")).unwrap();
+        for rank in 0..3 {
+            let events = [
+                kernel("gemm", 7, 10 * rank, 4),
+                kernel("ncclDevKernel_AllReduce", 9, 10 * rank + 3, 3),
+                kernel("gather", 7, 10 * rank + 8, 1),
+            ];
+            let trace = json!({"distributedInfo": {"rank": rank}, "traceEvents": events});
+            folder.write(&format!("run/{rank}.json"), &trace.to_string());
+        }
+        folder
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::write(self.0.path().join(name), text).unwrap();
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.0.path().join(name)).unwrap()
+    }
+
+    fn run(&self, arguments: &str) -> Output {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kerntape"));
+        let output = command.current_dir(&self.0).args(arguments.split(' ')).output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|b| String::from_utf8(b).unwrap());
+        Output { status: output.status.code().unwrap(), stdout, stderr }
+    }
+
+    #[track_caller]
+    fn succeed(&self, arguments: &str) -> Output {
+        let output = self.run(arguments);
+        assert_eq!(output.status, 0, "{}", output.stderr);
+        output
+    }
+
+    #[track_caller]
+    fn summary(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.succeed(&format!("summary --json {arguments}")).stdout).unwrap()
+    }
+
+    fn kernel_names(&self, trace: &str) -> Vec<String> {
+        let trace: Value = serde_json::from_slice(&self.read(trace)).unwrap();
+        let events = trace["traceEvents"].as_array().unwrap().iter();
+        let kernels = events.filter(|event| event["cat"] == "kernel");
+        kernels.map(|event| event["name"].as_str().unwrap().to_owned()).collect()
+    }
+}
+
+#[track_caller]
+fn assert_has(found: &Value, expected: Value) {
+    for (key, value) in expected.as_object().unwrap() {
+        assert_eq!(found.get(key), Some(value), "{key}");
+    }
+}
+
+#[test]
+fn the_json_has_the_documented_keys() {
+    let summary = Folder::new().summary("run");
+    assert_eq!(summary["processes"].as_array().unwrap().len(), 3);
+    let process = &summary["processes"][1];
+    assert_has(
+        process,
+        json!({"rank": 1, "complete": true, "lost_records": 0, "kernels": 3, "memcpys": 0,
+               "memsets": 0, "kernel_ns": 8_000_000}),
+    );
+    assert_has(
+        &process["devices"][0],
+        json!({"id": 0, "span_ns": 9_000_000, "busy_ns": 7_000_000, "compute_ns": 5_000_000,
+               "comm_ns": 3_000_000, "exposed_comm_ns": 2_000_000}),
+    );
+    assert_has(&summary["top_kernels"][0], json!({"name": "gemm", "total_ns": 12_000_000}));
+    assert_has(&summary["findings"][0], json!({"kind": "exposed_comm", "rank": 0}));
+    assert!(summary["findings"][0]["message"].as_str().unwrap().contains("22.2%"));
+}
+
+#[test]
+fn a_pattern_adds_communication_kernels() {
+    let summary = Folder::new().summary("--comm-kernels ^gath run/0.json");
+    let expected = json!({"compute_ns": 4_000_000, "comm_ns": 4_000_000});
+    assert_has(&summary["processes"][0]["devices"][0], expected);
+}
+
+#[test]
+fn a_name_cannot_steer_the_terminal() {
+    let (folder, name) = (Folder::new(), "a\u{1b}[2J\n\u{202e}b");
+    folder.write("odd.json", &json!([kernel(name, 7, 0, 1)]).to_string());
+    assert!(folder.succeed("summary odd.json").stdout.contains(r"a\u{1b}[2J\n\u{202e}b"));
+    let summary = folder.summary("odd.json");
+    assert_eq!(summary["top_kernels"][0]["name"], name);
+    assert_has(&summary["processes"][0], json!({"rank": null}));
+}
+
+#[test]
+fn bad_usage_and_unreadable_input_give_status_2_and_the_cause() {
+    let folder = Folder::new();
+    folder.write("notes.txt", "loss: 2");
+    let original = folder.read("run/0.json");
+    for (arguments, cause) in [
+        ("summary", "<INPUT>"),
+        ("summary missing.json", "missing.json: No such file"),
+        ("summary --json notes.txt", "notes.txt: not a tape"),
+        ("summary --comm-kernels ( run", "--comm-kernels"),
+        ("export -o out.txt run", "must end in .json"),
+        ("export -o missing/out.json run", "missing/"),
+        ("export -o run/0.json --ranks 0 run", "is one of the inputs"),
+        ("export -o out.json --ranks 7 run", "rank 7"),
+        ("export -o out.json --ranks 2-1 run", "count up"),
+        ("export -o out.json --from 5 run", "unit"),
+        ("export -o out.json --from 2s --to 1s run", "later than --to"),
+    ] {
+        let output = folder.run(arguments);
+        assert_eq!((output.status, &*output.stdout), (2, ""), "{arguments}");
+        assert!(output.stderr.contains(cause), "{arguments}: {}", output.stderr);
+    }
+    assert_eq!(folder.read("run/0.json"), original);
+}
+
+#[test]
+fn each_chosen_rank_gets_a_file_with_its_figures() {
+    let folder = Folder::new();
+    folder.succeed("export -o out.json --ranks 0,2-2 run");
+    assert!(!folder.0.path().join("out-rank1.json").exists());
+    let [exported, original] = ["out-rank0.json out-rank2.json", "run/0.json run/2.json"];
+    assert_eq!(folder.summary(exported), folder.summary(original));
+}
+
+#[test]
+fn times_count_from_the_start_of_the_whole_run() {
+    let folder = Folder::new();
+    folder.succeed("export -o part.json --ranks 1 --from 15ms --to 17ms run");
+    assert_eq!(folder.kernel_names("part.json"), ["ncclDevKernel_AllReduce"]);
+    folder.succeed("export -o part.json --ranks 1 --from 16.5ms run");
+    assert_eq!(folder.kernel_names("part.json"), ["gather"]);
+
+    let output = folder.succeed("export -o part.json --ranks 1 --to 9ms run");
+    assert!(folder.kernel_names("part.json").is_empty());
+    assert!(output.stderr.contains("nothing was recorded between"), "{}", output.stderr);
+}
+
+#[test]
+fn the_extension_picks_gzip() {
+    let folder = Folder::new();
+    folder.succeed("export -o out.json run/0.json");
+    folder.succeed("export -o out.json.gz run/0.json");
+    let mut unpacked = Vec::new();
+    flate2::read::GzDecoder::new(&*folder.read("out.json.gz")).read_to_end(&mut unpacked).unwrap();
+    assert_eq!(unpacked, folder.read("out.json"));
+}

@@ -1,0 +1,176 @@
+//! Finding processes in files and folders, and exporting them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use kerntape_inspect::export::{self, Compression};
+use kerntape_inspect::summary::{DetailedPart, KernelNames, Summary};
+use kerntape_inspect::{ALL_TIME, chrome, open};
+use tempfile::TempDir;
+use trace_model::{Dictionary, ProcessInfo};
+
+use crate::common::{chrome_json, kernels, segments};
+
+struct Run(TempDir);
+
+impl Run {
+    fn new() -> Run {
+        Run(tempfile::tempdir().unwrap())
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// Segment `n` gets kernels at `1000 * (n + 1)` and 100 ns later.
+    fn tape(&self, info: &ProcessInfo, names: &[&str]) {
+        let mut dictionary = Dictionary::default();
+        let batch = |n| kernels(&mut dictionary, [1000 * n, 1000 * n + 100]);
+        let batches: Vec<_> = (1..=names.len() as u64).map(batch).collect();
+        for (name, bytes) in names.iter().zip(segments(info, &dictionary, &batches)) {
+            fs::write(self.path(name), bytes).unwrap();
+        }
+    }
+
+    /// It has one kernel.
+    fn json(&self, info: &ProcessInfo, name: &str) {
+        let mut dictionary = Dictionary::default();
+        let events = kernels(&mut dictionary, [1000]);
+        fs::write(self.path(name), chrome_json(info, &dictionary, &events)).unwrap();
+    }
+
+    fn summary(&self) -> Summary {
+        summarise(&[self.0.path()])
+    }
+}
+
+fn summarise(paths: &[impl AsRef<Path>]) -> Summary {
+    Summary::of(paths, &KernelNames::default()).unwrap()
+}
+
+fn rank(rank: u32) -> ProcessInfo {
+    ProcessInfo { rank: Some(rank), pid: 100 + u64::from(rank), ..ProcessInfo::default() }
+}
+
+/// Each process's rank and kernel count.
+fn counts(summary: &Summary) -> Vec<(u32, u64)> {
+    summary.processes.iter().map(|process| (process.rank.unwrap(), process.kernels)).collect()
+}
+
+#[test]
+fn segments_and_their_json_are_one_process() {
+    let run = Run::new();
+    run.tape(&rank(10), &["a.tape", "a.1.tape", "a.2.tape"]);
+    run.json(&rank(10), "a.json");
+    run.json(&rank(2), "b.json");
+    fs::write(run.path("train.log"), "[rank0]: loss 2").unwrap();
+    fs::write(run.path("config.json"), "{\"lr\": 1}").unwrap();
+    let named: Vec<_> =
+        ["a.json", "a.2.tape", "b.json", "a.tape", "a.1.tape"].map(|n| run.path(n)).into();
+    let repeated = [run.path(""), run.path("b.json"), run.path("")];
+    for summary in [run.summary(), summarise(&named), summarise(&repeated)] {
+        assert_eq!(counts(&summary), [(2, 1), (10, 6)]);
+        assert!(summary.processes[1].complete && summary.warnings.is_empty());
+    }
+}
+
+#[test]
+fn tapes_are_grouped_by_content_and_not_by_name() {
+    let run = Run::new();
+    run.tape(&rank(0), &["rank.1.tape"]);
+    run.tape(&rank(1), &["rank.2.tape"]);
+    run.tape(&rank(2), &["z", "y.json"]);
+    fs::copy(run.path("z"), run.path("z copy")).unwrap();
+    assert_eq!(counts(&run.summary()), [(0, 2), (1, 2), (2, 4)]);
+}
+
+#[test]
+fn without_its_oldest_segments_a_tape_keeps_exact_counts() {
+    let run = Run::new();
+    run.tape(&rank(0), &["a.tape", "a.1.tape", "a.2.tape"]);
+    let alone = summarise(&[run.path("a.2.tape")]);
+    fs::remove_file(run.path("a.tape")).unwrap();
+    for (summary, from_ns, omitted_events) in [(run.summary(), 2000, 2), (alone, 3000, 4)] {
+        let process = &summary.processes[0];
+        assert_eq!((process.kernels, process.kernel_ns), (6, 60));
+        assert_eq!(process.devices[0].busy_ns, 60 - 10 * omitted_events);
+        let part = DetailedPart { from_ns, to_ns: 3110, omitted_events, counts_cover_run: true };
+        assert_eq!(process.detail, Some(part));
+    }
+}
+
+#[test]
+fn a_missing_middle_segment_is_a_loss() {
+    let run = Run::new();
+    run.tape(&rank(0), &["a.tape", "a.1.tape", "a.2.tape"]);
+    fs::remove_file(run.path("a.1.tape")).unwrap();
+    let process = &run.summary().processes[0];
+    assert_eq!((process.kernels, process.lost_records, process.complete), (4, 2, false));
+}
+
+#[test]
+fn a_segment_that_was_only_just_begun_costs_a_warning() {
+    for kept in [0, 20] {
+        let run = Run::new();
+        run.tape(&rank(0), &["a.tape", "a.1.tape"]);
+        fs::File::options().write(true).open(run.path("a.1.tape")).unwrap().set_len(kept).unwrap();
+        for summary in [run.summary(), summarise(&[run.path("a.tape"), run.path("a.1.tape")])] {
+            assert_eq!((counts(&summary), summary.processes[0].complete), (vec![(0, 2)], false));
+            assert!(summary.warnings[0].contains("a.1.tape"));
+        }
+        assert!(open(&[run.path("a.1.tape")]).is_err());
+    }
+}
+
+#[test]
+fn of_a_restarted_job_the_last_attempt_is_read() {
+    let run = Run::new();
+    let attempt =
+        |n, info: ProcessInfo| ProcessInfo { restart_count: Some(n), pid: n.into(), ..info };
+    run.tape(&attempt(0, rank(0)), &["a.tape"]);
+    run.tape(&attempt(0, rank(1)), &["b.tape"]);
+    run.json(&attempt(1, rank(0)), "c.json");
+    assert_eq!(counts(&run.summary()), [(0, 1)]);
+    assert!(run.summary().warnings[0].contains("restart"));
+    assert_eq!(counts(&summarise(&[run.path("a.tape"), run.path("b.tape")])), [(0, 2), (1, 2)]);
+}
+
+#[test]
+fn an_export_in_the_runs_folder_is_not_counted_again() {
+    let run = Run::new();
+    run.tape(&rank(0), &["run.tape"]);
+    run.json(&rank(0), "part.json");
+    assert_eq!(counts(&run.summary()), [(0, 2)]);
+    assert!(run.summary().warnings[0].contains("part.json"));
+}
+
+#[test]
+fn a_folder_with_nothing_readable_says_why() {
+    let run = Run::new();
+    let refusal = || open(&[run.path("")]).err().unwrap().to_string();
+    assert!(refusal().contains("holds no tape"));
+    fs::write(run.path("report"), b"SQLite format 3\0").unwrap();
+    assert!(refusal().contains("report: this is an SQLite database"));
+    run.tape(&rank(0), &["a.tape"]);
+    fs::write(run.path("b.json"), "{\"traceEvents\": [@]}").unwrap();
+    assert!(refusal().contains("b.json: the trace is malformed"));
+}
+
+#[test]
+fn an_export_has_the_events_that_touch_its_times() {
+    let run = Run::new();
+    run.tape(&rank(0), &["a.tape", "a.1.tape"]);
+    let starts = |input: &str, times, output: &str, compression| {
+        let (inputs, path) = (open(&[run.path(input)]).unwrap(), run.path(output));
+        let written = export::chrome(&inputs.processes[0], times, &path, compression).unwrap();
+        assert_eq!(fs::read(&path).unwrap()[0] == b'{', compression == Compression::None);
+        let events = chrome::read_file(&path).unwrap().remove(0).events;
+        assert_eq!(written, events.len() as u64);
+        events.device.iter().map(|event| event.start).collect::<Vec<_>>()
+    };
+    assert_eq!(starts("", ALL_TIME, "all.gz", Compression::Gzip), [1000, 1100, 2000, 2100]);
+    for input in ["", "all.gz"] {
+        assert_eq!(starts(input, 1105..=2000, "part.json", Compression::None), [1100, 2000]);
+    }
+    assert_eq!(fs::read_dir(run.path("")).unwrap().count(), 4, "no temporary file is left");
+}

@@ -1,0 +1,9 @@
+//! One test program, as each would take its own time to link.
+
+mod common;
+mod corpus;
+mod damage;
+mod inputs;
+mod quirks;
+mod round_trip;
+mod summary;
