@@ -1,7 +1,6 @@
 //! The ways in which jobs end.
 
-use std::time::Duration;
-use std::{io, process, thread};
+use std::{io, process};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -12,9 +11,6 @@ use crate::gpu::{Gpu, Kernel};
 pub struct Ending {
     #[arg(long, value_enum, default_value_t = Way::Normal)]
     ending: Way,
-    /// How long to sit idle between the work and the ending.
-    #[arg(long, default_value_t = 0)]
-    linger_ms: u64,
     /// How long the kernel of `hang` and `exit-spinning` lasts.
     #[arg(long, default_value_t = 2000, value_parser = clap::value_parser!(u64).range(..=60_000))]
     hang_ms: u64,
@@ -44,7 +40,6 @@ enum Way {
 impl Ending {
     /// Calls `report` with the names of the unfinished kernels, just before the end.
     pub fn carry_out(&self, gpu: &Gpu, report: impl FnOnce(&[&str])) -> Result<()> {
-        thread::sleep(Duration::from_millis(self.linger_ms));
         let stream = gpu.new_stream()?;
         let pending = match self.ending {
             Way::Fork => {

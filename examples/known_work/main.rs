@@ -18,7 +18,7 @@ mod gpu;
 mod log;
 mod transfers;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{io, process, thread};
 
 use anyhow::Result;
@@ -65,6 +65,12 @@ struct Args {
     /// Do the work again, and print another report, for each line on stdin.
     #[arg(long, conflicts_with = "ending")]
     repeat_on_input: bool,
+    /// How long to sit idle between the work and the ending.
+    #[arg(long, default_value_t = 0)]
+    linger_ms: u64,
+    /// How long each worker thread lives on after its work.
+    #[arg(long, default_value_t = 0)]
+    worker_linger_ms: u64,
     #[command(flatten)]
     ending: Ending,
 }
@@ -99,6 +105,7 @@ fn main() -> Result<()> {
         }
         return Ok(());
     }
+    thread::sleep(Duration::from_millis(args.linger_ms));
     args.ending.carry_out(&gpus[0], |pending| report(&gpus, results, pending))
 }
 
@@ -163,7 +170,9 @@ fn launch_from_threads(args: &Args, gpus: &[Gpu], kernel: Kernel) -> Result<Opti
         let started = Instant::now();
         streams.iter().try_for_each(|stream| stream.launch(kernel, args.launches))?;
         streams.iter().try_for_each(Stream::synchronize)?;
-        anyhow::Ok(ns_each(started, args.launches * args.streams as u64))
+        let ns_per_launch = ns_each(started, args.launches * args.streams as u64);
+        thread::sleep(Duration::from_millis(args.worker_linger_ms));
+        anyhow::Ok(ns_per_launch)
     };
     thread::scope(|scope| {
         let mut workers = Vec::new();

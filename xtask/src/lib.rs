@@ -3,7 +3,9 @@
 pub mod bench;
 pub mod bindings;
 pub mod cuda;
+pub mod demo;
 pub mod downloads;
+pub mod gpu_bundle;
 pub mod lint;
 pub mod paths;
 pub mod process;

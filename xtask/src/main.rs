@@ -9,6 +9,10 @@ enum Task {
     Bench(xtask::bench::Args),
     /// Regenerate all bindings from NVIDIA's headers (needs libclang).
     Bindings,
+    /// Record a small training job and print its summary, on the simulator if there is no GPU.
+    Demo,
+    /// Build the hardware suite, and print its folder.
+    GpuBundle,
     /// Run rustfmt, clippy, ruff and mypy.
     Lint,
     /// Compile the kernels of the examples with NVIDIA's nvcc.
@@ -23,6 +27,8 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Bench(args) => xtask::bench::run(&args),
         Task::Bindings => xtask::bindings::run(),
+        Task::Demo => xtask::demo::run(),
+        Task::GpuBundle => xtask::gpu_bundle::run(),
         Task::Lint => xtask::lint::run(),
         Task::Ptx => xtask::ptx::run(),
         Task::Sim(args) => xtask::sim::run(&args),

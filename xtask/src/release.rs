@@ -8,8 +8,8 @@ use anyhow::{Result, anyhow};
 use crate::{paths, process};
 
 /// The packages whose programs and libraries are run.
-const PACKAGES: [&str; 4] =
-    ["kerntape-cli", "kerntape-preload", "kerntape-examples", "kerntape-tests"];
+const PACKAGES: [&str; 5] =
+    ["kerntape-cli", "kerntape-preload", "kerntape-examples", "kerntape-probe", "kerntape-tests"];
 
 /// The path of a program or library, such as `kerntape`. The first call builds them all.
 pub fn artifact(name: &str) -> Result<PathBuf> {

@@ -1,0 +1,1 @@
+"""The hardware suite. docs/hardware.md says how to run it."""

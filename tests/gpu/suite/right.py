@@ -1,0 +1,90 @@
+"""Right: the trace shows what the job did, and the job's results do not change."""
+
+import json
+import math
+import time
+
+from .case import Run, case, check
+from .compare import check_known_work, check_like_reference
+from .jobs import agent, framework, kerntape, native
+from .trace import WORK, Trace, recorded
+
+# The case whose trace is always kept.
+SAMPLE = "right/known-work"
+ALL_WORK = "known-work --all --threads 4 --streams 2 --launches 50 --graph-replays 20"
+
+
+@case(seconds=30)
+def known_work(run: Run) -> None:
+    output = run.folder / "agent"
+    options = f"--devices {min(len(run.host.devices), 2)} --worker-linger-ms 1500"
+    job = native(run, f"{ALL_WORK} {options}", agent(output))
+    report = job.report()
+    job.finish()
+    trace = recorded(run, output)
+    trace.check_nothing_lost()
+    check_known_work(trace, report, thread_names=True)
+    run.findings["events"] = len(trace.of(*WORK))
+
+    starts = [event.start_ns for event in trace.events]
+    check(job.started_ns < min(starts) < max(starts) < time.time_ns(), "the clock is wrong")
+    big = next(kernel for kernel in trace.of("kernel") if kernel.name == "big_shared")
+    check(big.args.get("est. achieved occupancy %"), "no occupancy above 48 KiB of shared memory")
+    (summary,) = json.loads(kerntape("summary", "--json", output))["processes"]
+    counts = [summary[key] for key in ("kernels", "memcpys", "memsets")]
+    check(counts == [len(trace.of(cat)) for cat in WORK], f"the summary counts {counts}")
+
+
+@case(seconds=30)
+def train(run: Run) -> None:
+    """Here the agent must find a libcupti by itself."""
+    output = run.folder / "agent"
+    untraced = native(run, "train --steps 500").finish()
+    traced = native(run, "train --steps 500", agent(output), name_cupti=False).finish()
+    check(traced == untraced, f"the job printed {traced!r}, and untraced {untraced!r}")
+    if not run.host.simulated:
+        run.findings["last loss"] = loss = float(traced.split()[-1])
+        check(0 < loss < 0.003, "the network did not learn")
+    trace = recorded(run, output)
+    trace.check_nothing_lost()
+    kernels = trace.of("kernel")
+    check(len(kernels) == 500 * 10, f"there are {len(kernels)} kernels, not 10 a step")
+
+
+@case(seconds=150, needs=["torch"], each=["eager", "graphs", "compiled", "nccl"])
+def torch(run: Run, variant: str) -> None:
+    like_torch_profiler(run, variant)
+
+
+@case(seconds=60, needs=["torch", "triton"])
+def triton(run: Run) -> None:
+    like_torch_profiler(run, "triton")
+
+
+@case(seconds=60, needs=["torch", "jax"])
+def jax(run: Run) -> None:
+    like_torch_profiler(run, "jax")
+
+
+@case(seconds=60, needs=["torch", "cupy"])
+def cupy(run: Run) -> None:
+    like_torch_profiler(run, "cupy")
+
+
+def like_torch_profiler(run: Run, workload: str) -> None:
+    output, reference = run.folder / "agent", run.folder / "torch.json"
+    reports = []
+    for tool, request in [(None, f"torch {reference}"), (agent(output), "plain")]:
+        job = framework(run, workload, 20, tool)
+        job.report()
+        reports.append(job.ask(request))
+        job.finish()
+    # Atomic additions make two runs differ a little.
+    results = [report["result"] for report in reports]
+    check(math.isclose(*results, rel_tol=1e-3), f"the job's result changed: {results}")
+
+    trace = recorded(run, output)
+    trace.check_nothing_lost()
+    expected = Trace.read(reference).of(*WORK)
+    check(expected or run.host.simulated, "torch.profiler saw no work on the GPU")
+    run.findings |= check_like_reference(trace.work_during(reports[1]), expected)
