@@ -1,1 +1,7 @@
+//! What the end-to-end tests and the benchmarks share: running a job under the agent.
 
+pub mod corpus;
+mod job;
+pub mod trace;
+
+pub use job::{Job, Outcome};
