@@ -12,14 +12,25 @@ pub(crate) const HEAD_BYTES: usize = 64 << 10;
 
 const GZIP: &[u8] = b"\x1f\x8b";
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
-const UNSUPPORTED: [(&[u8], &str); 6] = [
+const UNSUPPORTED: [(&[u8], &str); 8] = [
     (b"SQLite format 3\0", "an SQLite database, such as Nsight Systems exports"),
     (b"NVIDIA Tegra Profiler Report", "a Nsight Systems report"),
     (b"\xff\xfe", "UTF-16 text (save it as UTF-8)"),
     (b"\xfe\xff", "UTF-16 text (save it as UTF-8)"),
     (b"PK\x03\x04", "a zip archive (unpack it)"),
     (b"\x28\xb5\x2f\xfd", "a zstd archive (unpack it)"),
+    (b"\xfd7zXZ\0", "an xz archive (unpack it)"),
+    (b"BZh9", "a bzip2 archive (unpack it)"),
 ];
+
+/// A tar archive of tapes would pass for one tape with a damaged start, and mix their events up.
+pub(crate) fn is_tape(start: &[u8]) -> bool {
+    tape::is_tape(start) && !is_tar(start)
+}
+
+fn is_tar(start: &[u8]) -> bool {
+    matches!(start.get(257..265), Some(b"ustar\x0000" | b"ustar  \0"))
+}
 
 /// The text in a plain or gzipped file, unless it is of a format known not to be JSON.
 pub(crate) fn json_text<'a>(
@@ -34,7 +45,10 @@ pub(crate) fn json_text<'a>(
     if start.is_empty() {
         return Err(Cause::Empty);
     }
-    if tape::is_tape(&start) {
+    if is_tar(&start) {
+        return Err(Cause::Unsupported("a tar archive (unpack it)"));
+    }
+    if is_tape(&start) {
         return Err(Cause::Unsupported("a tape in an archive or a pipe (make it a plain file)"));
     }
     if let Some((_, format)) = UNSUPPORTED.iter().find(|(magic, _)| start.starts_with(magic)) {

@@ -243,7 +243,7 @@ fn list(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
 
 /// `None` unless the file is a tape. A pipe is left unread, as it can be read only once.
 fn segment(path: &Path) -> Result<Option<Segment>, Cause> {
-    if path.is_file() && tape::is_tape(&format::head(&mut File::open(path)?)?) {
+    if path.is_file() && format::is_tape(&format::head(&mut File::open(path)?)?) {
         return Segment::identify(path).map(Some);
     }
     Ok(None)

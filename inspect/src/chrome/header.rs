@@ -2,10 +2,12 @@
 
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
-use trace_model::ProcessInfo;
+use trace_model::{DeviceProperties, ProcessInfo};
 
 use super::value::Value;
 use crate::Cause;
+
+type Properties = serde_json::Map<String, serde_json::Value>;
 
 #[derive(Default)]
 pub(super) struct Header {
@@ -61,9 +63,8 @@ impl Header {
             }
         };
         // A GPU that is described in some other way only goes without its name and limits.
-        let devices: Vec<serde_json::Value> =
-            self.get("deviceProperties").parse().unwrap_or_default();
-        info.devices = devices.into_iter().flat_map(serde_json::from_value).collect();
+        let devices: Vec<Properties> = self.get("deviceProperties").parse().unwrap_or_default();
+        info.devices = devices.into_iter().filter_map(device).collect();
         info.complete &= !self.cut;
         Ok(info)
     }
@@ -76,4 +77,16 @@ impl Header {
         let parsed = self.values.get(key).map_or(Ok(None), |text| Value(text).parse());
         parsed.map_err(|error| Cause::BadKey { key, reason: error.to_string() })
     }
+}
+
+/// Its figures may be spelled as those of events are. One that is no count is unknown.
+fn device(mut properties: Properties) -> Option<DeviceProperties> {
+    properties.retain(|key, value| {
+        if key == "name" || key == "uuid" {
+            return value.is_string();
+        }
+        let figure = Value(value.to_string().as_bytes()).integer();
+        figure.and_then(|n| u64::try_from(n).ok()).map(|n| *value = n.into()).is_some()
+    });
+    serde_json::from_value(properties.into()).ok()
 }

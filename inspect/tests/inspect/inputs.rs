@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use kerntape_inspect::export::{self, Compression};
 use kerntape_inspect::summary::{DetailedPart, KernelNames, Summary};
@@ -154,6 +155,21 @@ fn a_folder_with_nothing_readable_says_why() {
     run.tape(&rank(0), &["a.tape"]);
     fs::write(run.path("b.json"), "{\"traceEvents\": [@]}").unwrap();
     assert!(refusal().contains("b.json: the trace is malformed"));
+}
+
+#[test]
+fn a_tar_archive_of_tapes_is_not_taken_for_one() {
+    let run = Run::new();
+    run.tape(&rank(0), &["a.tape"]);
+    run.tape(&rank(1), &["b.tape"]);
+    for option in ["--format=gnu", "--format=posix", "--gzip"] {
+        let mut tar = Command::new("tar");
+        tar.current_dir(&run.0).args([option, "-cf", "run.tar", "a.tape", "b.tape"]);
+        assert!(tar.status().unwrap().success());
+        let refusal = open(&[run.path("run.tar")]).err().unwrap().to_string();
+        assert!(refusal.contains("a tar archive"), "{refusal}");
+        assert_eq!(counts(&run.summary()), [(0, 2), (1, 2)]);
+    }
 }
 
 #[test]

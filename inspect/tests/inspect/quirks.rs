@@ -101,6 +101,9 @@ fn however_it_was_saved_a_trace_reads_the_same() {
         ("gzip", gzip(&marked)),
         ("two gzip members", [gzip(first), gzip(second)].concat()),
         ("Python's floats", KINETO.replace("[8, 2,", "[8.0, 2e0,").replace("4e0", "NaN").into()),
+        ("limits as floats", KINETO.replace("\"numSms\": 4", "\"numSms\": 4.0").into()),
+        ("limits in quotes", KINETO.replace("\"id\": 0", "\"id\": \"0\"").into()),
+        ("unknown limits", KINETO.replace("\"id\": 0", "\"id\": 0, \"warpSize\": null").into()),
         ("ids in quotes", KINETO.replace(": 41", ": \"41\"").replace(": 40", ": \"40\"").into()),
     ] {
         let process = read(bytes);
