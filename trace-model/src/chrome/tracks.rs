@@ -61,7 +61,9 @@ impl<'a> Tracks<'a> {
                 (self.device_pid(device, text), own_tid, name, stream.into())
             }
         };
-        let tid = own_tid.filter(|_| lane == 0).unwrap_or(MADE_UP_IDS + self.places.len() as u64);
+        let tid = (own_tid.filter(|_| lane == 0))
+            .or_else(|| ordered_tid(track, lane))
+            .unwrap_or(MADE_UP_IDS + self.places.len() as u64);
         if lane > 0 {
             name += &format!(", overlap {lane}");
         }
@@ -86,6 +88,20 @@ impl<'a> Tracks<'a> {
         }
         pid
     }
+}
+
+/// Perfetto orders tracks by `tid` alone. This puts extra lanes, and then waits, in stream order.
+fn ordered_tid(track: Track, lane: u32) -> Option<u64> {
+    const STREAMS: u32 = 1_000_000;
+    const LANES: u32 = 100;
+    let Track::Stream { stream, waits, .. } = track else { return None };
+    let position = match stream {
+        Work::NO_STREAM => STREAMS - 1,
+        _ if stream < STREAMS - 1 => stream,
+        _ => return None,
+    };
+    let first = if waits { 1_200_000_000 } else { 1_100_000_000 };
+    (lane < LANES).then(|| (first + position * LANES + lane).into())
 }
 
 fn program_name(process: &ProcessInfo) -> String {
