@@ -43,3 +43,6 @@ ANSWER(cuptiActivityPopExternalCorrelationId, SUCCESS)
 ANSWER(cuptiActivityPushExternalCorrelationId, SUCCESS)
 ANSWER(cuptiEnableCallback, SUCCESS)
 ANSWER(cuptiEnableDomain, SUCCESS)
+#if RELEASE >= 13000
+ANSWER(cuptiActivityEnableCudaEventDeviceTimestamps, SUCCESS)
+#endif
