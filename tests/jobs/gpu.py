@@ -3,7 +3,9 @@
 import ctypes
 from ctypes import byref, c_int, c_uint64, c_void_p
 
-PTX = b".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry spin(.param .u64 ns) { ret; }"
+PTX = (
+    b".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry spin(.param .u64 ns) { ret; }"
+)
 
 driver = None
 kernel = c_void_p()

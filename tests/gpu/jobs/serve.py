@@ -1,7 +1,8 @@
-"""Runs rounds of a workload on request: serve.py WORKLOAD DEVICE STEPS.
+"""Runs rounds of a workload on request: serve.py WORKLOAD STEPS [SIMULATED_LIBCUPTI].
 
 It prints a line of JSON after warming up. Each line on stdin then asks for a round of STEPS steps,
 and gets a line back: `plain`, `torch PATH` for one under torch.profiler, or `proton PATH`.
+On the simulator the workload runs on CPU tensors, and each step adds one simulated kernel.
 """
 
 import contextlib
@@ -9,7 +10,9 @@ import json
 import sys
 import time
 from collections.abc import Iterator
+from typing import SupportsFloat
 
+import simulated
 from workloads import WORKLOADS, Step
 
 # The idle time around a round, so that its work can be picked out of a trace by the clock alone.
@@ -31,7 +34,7 @@ def profiler(name: str, path: str, device: str) -> Iterator[None]:
     elif name == "proton":
         import triton.profiler as proton
 
-        # Proton has no back end for the CPU.
+        # Proton cannot start without a GPU.
         if device == "cuda":
             proton.start(path)
         yield
@@ -47,9 +50,23 @@ def run_steps(step: Step, count: int) -> float:
     return float(step())
 
 
+def rehearsal(workload: str, libcupti: str) -> Step:
+    run_kernel = simulated.open_gpu(libcupti)
+    on_cpu = WORKLOADS[workload]("cpu")
+
+    def step() -> SupportsFloat:
+        run_kernel()
+        return on_cpu()
+
+    return step
+
+
 def main() -> None:
-    workload, device, steps = sys.argv[1:]
-    step = WORKLOADS[workload](device)
+    workload, steps, *simulated_libcupti = sys.argv[1:]
+    device = "cpu" if simulated_libcupti else "cuda"
+    step = (
+        rehearsal(workload, *simulated_libcupti) if device == "cpu" else WORKLOADS[workload](device)
+    )
     print(json.dumps({"result": run_steps(step, 3)}), flush=True)
     for request in sys.stdin:
         tool, _, path = request.rstrip("\n").partition(" ")

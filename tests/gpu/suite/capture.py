@@ -36,7 +36,8 @@ def buffers(run: Run) -> None:
         "buffers": len(returned),
         "bytes": sum(len(buffer["hex"]) // 2 for buffer in returned),
     }
-    launched = sum(work["count"] for work in reports[0]["work"] if work["cat"] == "kernel")
-    check(
-        run.findings["timed_kernels"] >= launched, f"the first round alone had {launched} kernels"
-    )
+    check(not status["dropped"], f"CUPTI dropped {status['dropped']} records")
+    # In the second round a replay is to be one record, without its kernels.
+    launched = [*reports[0]["work"], *(it for it in reports[1]["work"] if not it["in_graph"])]
+    kernels = sum(work["count"] for work in launched if work["cat"] == "kernel")
+    check(run.findings["timed_kernels"] >= kernels, f"{kernels} kernels were launched")

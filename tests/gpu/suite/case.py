@@ -16,6 +16,10 @@ class Failed(Exception):
     """A check did not hold."""
 
 
+class Skipped(Exception):
+    """The case cannot run on this host. The message says why."""
+
+
 def check(holds: object, otherwise: str) -> None:
     if not holds:
         raise Failed(otherwise)

@@ -1,14 +1,13 @@
 """Cheap: what recording costs, beside the peers. Only figures from a GPU are judged."""
 
-import importlib.util
+import json
 import math
 import time
 
 from .case import Run, case, check
-from .jobs import Job, Tool, agent, framework
+from .jobs import Job, agent, framework, kerntape
 from .probe import LISTED, Probe
 from .timing import Rounds, alternate, launch_bound, medians
-from .trace import recorded
 
 # By name: our figure, the peer's, and the most that ours may be as a share of the peer's.
 Targets = dict[str, tuple[float, float, float]]
@@ -28,19 +27,18 @@ def race(
     run: Run, jobs: dict[str, Job], requests: dict[str, str] | None = None
 ) -> tuple[Rounds, dict[str, int]]:
     """Returns the jobs' reports, and how many nanoseconds each took to exit."""
-    for job in jobs.values():
-        job.report()
+    # Later results drift apart, as atomic additions have no fixed order.
+    results = [job.report().get("result", 0) for job in jobs.values()]
+    check(math.isclose(min(results), max(results), rel_tol=1e-3), f"results differ: {results}")
     rounds, exit_ns = alternate(run, jobs, requests), {}
     for name, job in jobs.items():
         started = time.monotonic_ns()
         job.finish()
         exit_ns[name] = time.monotonic_ns() - started
     # A recorder that has given up costs nothing.
-    trace = recorded(run, run.folder / "agent")
-    trace.check_nothing_lost()
-    check(trace.of("kernel", "cuda_graph") or run.verdict == "rehearsed", "nothing was recorded")
-    results = [reports[0].get("result", 0) for reports in rounds.values()]
-    check(math.isclose(min(results), max(results), rel_tol=0.02), f"results differ: {results}")
+    (summary,) = json.loads(kerntape("summary", "--json", run.folder / "agent"))["processes"]
+    check(summary["kernels"] and summary["complete"], "the agent did not record the job")
+    check(not summary["lost_records"], f"the agent lost {summary['lost_records']} records")
     return rounds, exit_ns
 
 
@@ -60,17 +58,14 @@ def launch(run: Run) -> None:
 @case(seconds=90, needs=["torch"])
 def torch_launch_bound(run: Run) -> None:
     """torch.profiler also records operators, which the agent does not."""
-    tools: dict[str, Tool | None] = {
+    tools = {
         "untraced": None,
         "bare": Probe(run, LISTED),
         "agent": agent(run.folder / "agent"),
         "torch": None,
     }
-    if importlib.util.find_spec("triton"):
-        tools["proton"] = None
-    requests = {name: f"{name} {run.folder / name}.out" for name in ("torch", "proton")}
     jobs = {name: framework(run, "eager", 50, tool) for name, tool in tools.items()}
-    rounds, exit_ns = race(run, jobs, requests)
+    rounds, exit_ns = race(run, jobs, {"torch": f"torch {run.folder / 'torch.out'}"})
 
     cost = added(medians(run, rounds, "round_ns"))
     whole = {
@@ -86,9 +81,16 @@ def torch_launch_bound(run: Run) -> None:
         "time added with writing, to torch.profiler's": (in_all["agent"], in_all["torch"], 0.1),
         "time added, to bare CUPTI's": (ours, bare, 1.1),
     }
-    if "proton" in cost:
-        targets["time added, to Proton's"] = (ours, cost["proton"], 0.5)
     judge(run, targets)
+
+
+@case(seconds=60, needs=["torch", "triton"])
+def proton(run: Run) -> None:
+    tools = {"untraced": None, "agent": agent(run.folder / "agent"), "proton": None}
+    jobs = {name: framework(run, "eager", 50, tool) for name, tool in tools.items()}
+    rounds, _ = race(run, jobs, {"proton": f"proton {run.folder / 'proton'}"})
+    cost = added(medians(run, rounds, "round_ns"))
+    judge(run, {"time added, to Proton's": (cost["agent"], cost["proton"], 0.5)})
 
 
 @case(seconds=60, needs=["torch"], each=["large", "graphs"])

@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from statistics import median
 
-from .case import Json, check
+from .case import Json, Run, check
+from .jobs import REHEARSED_STEPS
 from .trace import WORK, Event, Trace
 
 COMPARED_ARGS = {
@@ -77,6 +78,15 @@ def check_spins(spins: list[Event], asked_ns: int) -> None:
         and median(lengths) <= asked_ns * 1.02 + KERNEL_EDGES_NS,
         f"spins of {asked_ns} ns show {min(lengths)} at least, with a median of {median(lengths)}",
     )
+
+
+def check_like_torch(run: Run, ours: list[Event], theirs: list[Event]) -> None:
+    """Takes the work of one round each. torch.profiler sees nothing on the simulator."""
+    if run.host.simulated:
+        check_same("kernels", (event.name for event in ours), ["stand_in"] * REHEARSED_STEPS)
+    else:
+        check(theirs, "torch.profiler saw no work on the GPU")
+        run.findings |= check_like_reference(ours, theirs)
 
 
 def check_like_reference(ours: list[Event], reference: list[Event]) -> Json:

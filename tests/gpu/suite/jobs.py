@@ -12,6 +12,9 @@ from pathlib import Path
 from .case import Failed, Json, Run, check
 from .host import BUNDLE
 
+# How many steps a framework's round has on the simulator, and so how many kernels.
+REHEARSED_STEPS = 2
+
 
 @dataclass
 class Tool:
@@ -82,10 +85,11 @@ def framework(run: Run, workload: str, steps: int, tool: Tool | None = None) -> 
         "NCCL_SOCKET_IFNAME": "lo",
         "GLOO_SOCKET_IFNAME": "lo",
     }
+    arguments = [workload, str(steps)]
     if run.host.simulated:
         run.verdict = "rehearsed"
-        environment |= {"LD_LIBRARY_PATH": "", "TRITON_INTERPRET": "1", "OMP_NUM_THREADS": "1"}
-    arguments = [workload, run.size("cuda", "cpu"), str(run.size(steps, 2))]
+        environment |= {"TRITON_INTERPRET": "1", "OMP_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu"}
+        arguments = [workload, str(REHEARSED_STEPS), run.host.libcupti]
     return Job([sys.executable, BUNDLE / "jobs/serve.py", *arguments], environment, tool or Tool())
 
 

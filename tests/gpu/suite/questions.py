@@ -104,8 +104,6 @@ def q5_hand_over(run: Run) -> None:
     job.report()
 
     def refusals(commands: list[str]) -> list[str]:
-        if run.host.simulated:
-            return []
         return [answer["error"] for answer in map(probe.attempt, commands) if "error" in answer]
 
     def our_round() -> Json:

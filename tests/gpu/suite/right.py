@@ -4,8 +4,8 @@ import json
 import math
 import time
 
-from .case import Run, case, check
-from .compare import check_known_work, check_like_reference
+from .case import Run, Skipped, case, check
+from .compare import check_known_work, check_like_torch
 from .jobs import agent, framework, kerntape, native
 from .trace import WORK, Trace, recorded
 
@@ -17,11 +17,11 @@ ALL_WORK = "known-work --all --threads 4 --streams 2 --launches 50 --graph-repla
 @case(seconds=30)
 def known_work(run: Run) -> None:
     output = run.folder / "agent"
-    options = f"--devices {min(len(run.host.devices), 2)} --worker-linger-ms 1500"
-    job = native(run, f"{ALL_WORK} {options}", agent(output))
+    # The agent can read only a living thread's name.
+    job = native(run, f"{ALL_WORK} --worker-linger-ms 1500", agent(output))
     report = job.report()
     job.finish()
-    trace = recorded(run, output)
+    trace = recorded(output)
     trace.check_nothing_lost()
     check_known_work(trace, report, thread_names=True)
     run.findings["events"] = len(trace.of(*WORK))
@@ -36,6 +36,20 @@ def known_work(run: Run) -> None:
 
 
 @case(seconds=30)
+def two_gpus(run: Run) -> None:
+    if len(run.host.devices) < 2:
+        raise Skipped("there is one GPU")
+    output = run.folder / "agent"
+    job = native(run, f"{ALL_WORK} --devices 2", agent(output))
+    report = job.report()
+    job.finish()
+    trace = recorded(output)
+    trace.check_nothing_lost()
+    check_known_work(trace, report)
+    run.findings["peer copies"] = sum("toDevice" in copy.args for copy in trace.of("gpu_memcpy"))
+
+
+@case(seconds=30)
 def train(run: Run) -> None:
     """Here the agent must find a libcupti by itself."""
     output = run.folder / "agent"
@@ -45,7 +59,7 @@ def train(run: Run) -> None:
     if not run.host.simulated:
         run.findings["last loss"] = loss = float(traced.split()[-1])
         check(0 < loss < 0.003, "the network did not learn")
-    trace = recorded(run, output)
+    trace = recorded(output)
     trace.check_nothing_lost()
     kernels = trace.of("kernel")
     check(len(kernels) == 500 * 10, f"there are {len(kernels)} kernels, not 10 a step")
@@ -83,8 +97,6 @@ def like_torch_profiler(run: Run, workload: str) -> None:
     results = [report["result"] for report in reports]
     check(math.isclose(*results, rel_tol=1e-3), f"the job's result changed: {results}")
 
-    trace = recorded(run, output)
+    trace = recorded(output)
     trace.check_nothing_lost()
-    expected = Trace.read(reference).of(*WORK)
-    check(expected or run.host.simulated, "torch.profiler saw no work on the GPU")
-    run.findings |= check_like_reference(trace.work_during(reports[1]), expected)
+    check_like_torch(run, trace.work_during(reports[1]), Trace.read(reference).of(*WORK))

@@ -17,7 +17,7 @@ from collections import Counter
 from pathlib import Path
 
 from . import capture, cheap, questions, right, safe
-from .case import CASES, Failed, Json, Run
+from .case import CASES, Failed, Json, Run, Skipped
 from .host import BUNDLE, Host, Unusable, find_host
 
 # In the order of running, so that the longest parts come last.
@@ -101,7 +101,7 @@ def run_all(names: list[str], host: Host, minutes: float, scratch: Path, out: Pa
 
 def run_case(name: str, host: Host, folder: Path, limit: float) -> Json:
     if missing := [module for module in CASES[name].needs if not importlib.util.find_spec(module)]:
-        return {"verdict": "skipped", "reason": f"{', '.join(missing)} is not installed"}
+        return {"verdict": "skipped", "reason": f"not installed: {', '.join(missing)}"}
     if limit <= 0:
         return {"verdict": "failed", "reason": "not run, as the suite's time was up"}
     (folder / "host.json").write_text(json.dumps(dataclasses.asdict(host)))
@@ -133,6 +133,8 @@ def run_case_here(name: str, folder: Path) -> int:
     try:
         CASES[name].body(run)
         result: Json = {"verdict": run.verdict}
+    except Skipped as skipped:
+        result = {"verdict": "skipped", "reason": str(skipped)}
     except Exception as error:
         traceback.print_exc()
         reason = str(error) if isinstance(error, Failed) else repr(error)

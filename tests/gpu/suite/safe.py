@@ -4,7 +4,7 @@ import signal
 import time
 
 from .case import Run, case, check
-from .compare import check_known_work, check_spins
+from .compare import check_known_work, check_like_torch, check_spins
 from .jobs import agent, framework, native
 from .trace import WORK, Trace, recorded
 
@@ -26,7 +26,7 @@ def ending(run: Run, variant: str) -> None:
     job.finish(STATUSES.get(variant, 0))
     run.findings["seconds to end"] = round(time.monotonic() - reported, 2)
 
-    trace = recorded(run, output, exited_normally=not abrupt)
+    trace = recorded(output, exited_normally=not abrupt)
     pending = check_known_work(trace, report)
     if not report["pending"]:
         trace.check_nothing_lost()
@@ -51,7 +51,7 @@ def data_loader(run: Run) -> None:
     report = job.ask()
     job.finish()
     check(report["result"] == sum(range(64)), f"the job's result is {report['result']}")
-    trace = recorded(run, output)
+    trace = recorded(output)
     trace.check_nothing_lost()
     copies = [event for event in trace.work_during(report) if "HtoD" in event.name]
     check(len(copies) == run.size(3 * 8, 0), f"{len(copies)} batches were uploaded, not 8 a step")
@@ -59,14 +59,15 @@ def data_loader(run: Run) -> None:
 
 @case(seconds=60, needs=["torch"])
 def own_profiler(run: Run) -> None:
-    """The job must survive starting torch.profiler. What each trace then holds is only noted."""
-    run.verdict = "recorded"
+    """The job starts torch.profiler. Ours must hold a round from before, and theirs the next."""
     output, theirs = run.folder / "agent", run.folder / "torch.json"
-    job = framework(run, "eager", 5, agent(output))
+    job = framework(run, "eager", 20, agent(output))
     job.report()
-    rounds = {"before": job.ask(), "during": job.ask(f"torch {theirs}"), "after": job.ask()}
+    before = job.ask()
+    job.ask(f"torch {theirs}")
+    after = job.ask()
     job.finish()
-    run.findings["events in torch.profiler's trace"] = len(Trace.read(theirs).of(*WORK))
-    trace = recorded(run, output)
-    run.findings["events in ours"] = {when: len(trace.work_during(rounds[when])) for when in rounds}
-    run.findings["our losses"] = trace.process["losses"]
+    trace = recorded(output)
+    trace.check_nothing_lost()
+    run.findings["our events after theirs has stopped"] = len(trace.work_during(after))
+    check_like_torch(run, trace.work_during(before), Trace.read(theirs).of(*WORK))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
-from .case import Json, Run, check
+from .case import Json, check
 from .jobs import kerntape
 
 WORK = ("kernel", "gpu_memcpy", "gpu_memset")
@@ -61,11 +61,8 @@ class Trace:
         check(not any(losses.values()), f"records were lost: {losses}")
 
 
-def recorded(run: Run, folder: Path, exited_normally: bool = True) -> Trace:
+def recorded(folder: Path, exited_normally: bool = True) -> Trace:
     """The trace of the one process that used the GPU: its own, or else one made from its tape."""
-    if run.verdict == "rehearsed":
-        check(not any(folder.glob("*")), "a job that used no GPU left files")
-        return Trace([], 0, {"losses": {}})
     tapes, traces = list(folder.glob("*.tape")), list(folder.glob("*.json"))
     check(len(tapes) == 1, f"there are {len(tapes)} tapes, not one")
     check(len(traces) == exited_normally, f"there are {len(traces)} Chrome traces")
