@@ -1,7 +1,6 @@
 //! The agent's life in a process that it was preloaded into. `libkerntape.so` calls these.
 
 use std::env;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
@@ -11,7 +10,7 @@ pub use crate::capture::search::last_loaded as loaded_cupti;
 pub use crate::guest::contain;
 use crate::guest::{self, say};
 use crate::recorder::Recorder;
-use crate::{Options, Setting, identity};
+use crate::{Options, identity};
 
 pub const LIBRARY_NAME: &str = "libkerntape.so";
 const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
@@ -25,30 +24,26 @@ static RECORDER: AtomicPtr<(u32, Recorder)> = AtomicPtr::new(ptr::null_mut());
 
 /// The variables to set when `library` is loaded: the driver is to call it, and the process's
 /// children are to share its folder, wherever they change directory to.
-pub fn environment(library: &Path) -> Vec<(String, OsString)> {
+pub fn environment(library: &Path) -> Vec<(String, PathBuf)> {
     guest::remember_stderr();
-    let set = |variable: &str| env::var_os(variable).filter(|value| !value.is_empty());
-    let absolute = |path: &Path| std::path::absolute(path).unwrap_or(path.into()).into_os_string();
-    let mut variables = Vec::new();
-    match set(INJECTION_VARIABLE).map(PathBuf::from) {
-        None => variables.push((INJECTION_VARIABLE.into(), absolute(library))),
-        Some(path) if path.file_name() == library.file_name() => {}
-        Some(_) if set(YIELDED_VARIABLE).is_some() => return variables,
-        Some(path) => {
-            let path = path.display();
-            say(&format!(
-                "not recording: {INJECTION_VARIABLE} names another tool, {path}. Unset it"
-            ));
-            return vec![(YIELDED_VARIABLE.into(), "1".into())];
+    if let Some(complaint) = foreign_injection() {
+        if env::var_os(YIELDED_VARIABLE).is_none() {
+            say(&format!("not recording: {complaint}"));
         }
+        return vec![(YIELDED_VARIABLE.into(), "1".into())];
     }
-    let variable = Setting::OUTPUT.variable();
-    match set(&variable).map(PathBuf::from) {
-        Some(folder) if folder.is_absolute() => {}
-        Some(folder) => variables.push((variable, absolute(&folder))),
-        None => variables.push((variable, absolute(&Options::default().output))),
-    }
+    let mut variables = Options::from_env().0.paths();
+    variables.extend(std::path::absolute(library).map(|path| (INJECTION_VARIABLE.into(), path)));
+    // The job may be loading us with other threads running, so only what must change is set.
+    variables.retain(|(name, path)| env::var_os(name).as_deref() != Some(path.as_os_str()));
     variables
+}
+
+/// What to tell the user if the driver is set to start another tool.
+pub fn foreign_injection() -> Option<String> {
+    let path = PathBuf::from(env::var_os(INJECTION_VARIABLE)?);
+    (!path.file_name()?.as_encoded_bytes().starts_with(b"libkerntape"))
+        .then(|| format!("{INJECTION_VARIABLE} names another tool, {}. Unset it", path.display()))
 }
 
 /// Starts recording, once in a process. Returns whether [`finish`] is due at exit.

@@ -16,3 +16,5 @@ mod secrets;
 
 pub use options::{GraphTrace, Options, SETTINGS, Setting};
 pub use pipeline::EVENTS_AT_EXIT;
+#[doc(hidden)]
+pub use recorder::describe_chrome_trace;

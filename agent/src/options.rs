@@ -64,6 +64,15 @@ impl Options {
         (options, complaints)
     }
 
+    /// The variables that hold paths, made absolute, as the job may change directory.
+    pub fn paths(&self) -> Vec<(String, PathBuf)> {
+        let paths = [(Setting::OUTPUT, Some(&self.output)), (Setting::CUPTI, self.cupti.as_ref())];
+        let absolute = |path: &PathBuf| std::path::absolute(path).ok();
+        (paths.into_iter())
+            .filter_map(|(setting, path)| Some((setting.variable(), absolute(path?)?)))
+            .collect()
+    }
+
     /// A process with no rank counts as rank 0.
     pub(crate) fn records_rank(&self, rank: Option<u32>) -> bool {
         self.ranks.is_empty() || self.ranks.iter().any(|ranks| ranks.contains(&rank.unwrap_or(0)))
@@ -82,13 +91,25 @@ pub struct Setting {
 }
 
 impl Setting {
-    pub const OUTPUT: Setting = Setting {
+    const OUTPUT: Setting = Setting {
         name: "output",
         short: Some('o'),
         value_name: Some("DIR"),
         help: "The run's folder [default: kerntape-DATE-TIME, or kerntape-JOB_ID under Slurm]",
         apply: |options, folder| {
             options.output = folder.into();
+            Ok(())
+        },
+    };
+
+    const CUPTI: Setting = Setting {
+        name: "cupti",
+        short: None,
+        value_name: Some("FILE"),
+        help: "The libcupti to use [default: the job's own]",
+        apply: |options, file| {
+            let file = std::path::absolute(file).ok().filter(|file| file.is_file());
+            options.cupti = Some(file.ok_or("it must be the path of a libcupti file")?);
             Ok(())
         },
     };
@@ -136,17 +157,7 @@ pub const SETTINGS: &[Setting] = &[
             Ok(())
         },
     },
-    Setting {
-        name: "cupti",
-        short: None,
-        value_name: Some("FILE"),
-        help: "The libcupti to use [default: the job's own]",
-        apply: |options, file| {
-            let file = std::path::absolute(file).ok().filter(|file| file.is_file());
-            options.cupti = Some(file.ok_or("it must be the path of a libcupti file")?);
-            Ok(())
-        },
-    },
+    Setting::CUPTI,
     Setting {
         name: "cuda-graph-trace",
         short: None,

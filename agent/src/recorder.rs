@@ -1,5 +1,6 @@
 //! One process's recording: its three threads, from their start to the closing message.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -106,17 +107,25 @@ impl Recorder {
 fn describe(written: &Written, omitted: u64) -> String {
     let tape = written.tape.as_ref().map(|tape| tape.display());
     match (&written.chrome, tape) {
-        (Some(Ok(chrome)), Some(_)) if omitted > 0 => format!(
-            "wrote {}, without the first {omitted} events. For another part of the run: \
-             kerntape export {} --from 0s --to 10s -o part.json",
-            chrome.display(),
-            chrome.parent().unwrap_or(chrome).display()
-        ),
-        (Some(Ok(chrome)), _) => format!("wrote {}", chrome.display()),
+        (Some(Ok(chrome)), _) => describe_chrome_trace(chrome, omitted),
         (Some(Err(error)), Some(tape)) => format!("wrote {tape}, but no Chrome trace: {error}"),
         (None, Some(tape)) => format!("wrote {tape}"),
         (_, None) => "wrote nothing".into(),
     }
+}
+
+/// Tells the user of a Chrome trace, and how to get at the `omitted` events before it.
+pub fn describe_chrome_trace(path: &Path, omitted: u64) -> String {
+    let mut text = format!("wrote {}", path.display());
+    if omitted > 0 {
+        let folder = path.parent().unwrap_or(path).to_string_lossy();
+        text += &format!(
+            ", without the first {omitted} events. For another part of the run: \
+             kerntape export {} --from 0s --to 10s -o part.json",
+            shell_words::quote(&folder)
+        );
+    }
+    text
 }
 
 /// The thread that calls CUPTI and the driver, either of which can stall.

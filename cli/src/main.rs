@@ -1,6 +1,7 @@
 //! The `kerntape` command. It holds arguments and presentation, and leaves the work to the libraries.
 
 mod export;
+mod run;
 mod summary;
 mod terminal;
 
@@ -15,6 +16,8 @@ const FAILED: u8 = 2;
 #[derive(Parser)]
 #[command(name = "kerntape", version)]
 enum Command {
+    /// Run a job, and record each of its processes that uses a GPU
+    Run(run::Args),
     /// Show where the GPU time went, and what to look at first
     Summary(summary::Args),
     /// Write a run, or a part of it, as Chrome traces for Perfetto and HTA
@@ -23,14 +26,12 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
-        Command::Summary(args) => summary::run(args),
-        Command::Export(args) => export::run(args),
+        Command::Run(args) => run::run(args),
+        Command::Summary(args) => summary::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Export(args) => export::run(args).map(|()| ExitCode::SUCCESS),
     };
-    outcome.map_or_else(
-        |error| {
-            terminal::say(&format!("error: {error:#}"));
-            ExitCode::from(FAILED)
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    outcome.unwrap_or_else(|error| {
+        terminal::say(&format!("error: {error:#}"));
+        ExitCode::from(FAILED)
+    })
 }

@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use flate2::write::GzEncoder;
+use trace_model::ProcessInfo;
 use trace_model::chrome::Writer;
 
 use crate::{Cause, Error, Recording};
@@ -26,6 +27,24 @@ pub fn chrome(
     path: &Path,
     compression: Compression,
 ) -> Result<u64, Error> {
+    write(recording, recording.info(), times, path, compression)
+}
+
+/// As [`chrome`], for a tape's last `events` or a few more. Returns how many came before them.
+pub fn chrome_of_last(recording: &Recording, events: u64, path: &Path) -> Result<u64, Error> {
+    let (times, left_out) = recording.last(events)?;
+    let mut info = recording.info().clone();
+    info.omitted_events = info.omitted_events.saturating_add(left_out);
+    write(recording, &info, times, path, Compression::None).map(|_| info.omitted_events)
+}
+
+fn write(
+    recording: &Recording,
+    info: &ProcessInfo,
+    times: RangeInclusive<u64>,
+    path: &Path,
+    compression: Compression,
+) -> Result<u64, Error> {
     let failed = |error: io::Error| Cause::from(error).at(path);
     let folder = path.parent().unwrap_or(path);
     let mut file = tempfile::Builder::new()
@@ -36,7 +55,7 @@ pub fn chrome(
         .map_err(|error| failed(error.kind().into()))?;
 
     let write_to = |out: &mut dyn Write| {
-        let mut writer = Writer::new(out, recording.info()).map_err(failed)?;
+        let mut writer = Writer::new(out, info).map_err(failed)?;
         let mut events = 0;
         recording.windows(times, |dictionary, window| {
             events += window.events().len() as u64;

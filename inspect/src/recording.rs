@@ -65,6 +65,19 @@ impl Recording {
         }
     }
 
+    /// The times that hold a tape's last `events` or a few more, and how many events that leaves out.
+    pub(crate) fn last(&self, events: u64) -> Result<(RangeInclusive<u64>, u64), Error> {
+        let Body::Tape(tape) = &self.body else { return Ok((ALL_TIME, 0)) };
+        let tape = tape.borrow_dependent();
+        let times = tape.start_of_last(events)..=u64::MAX;
+        let mut kept = 0;
+        self.windows(times.clone(), |_, window| {
+            kept += window.events().len() as u64;
+            Ok(())
+        })?;
+        Ok((times, tape.event_count().saturating_sub(kept)))
+    }
+
     /// Shows `visit` the events that touch `times`. A tape comes in many windows, a trace in one.
     pub fn windows(
         &self,

@@ -2,6 +2,8 @@
 //!
 //! The agent finds its functions in libcupti's own handle, and so never comes through here.
 
+use std::mem::ManuallyDrop;
+
 use agent::injection::{self, contain};
 use cupti_sys::bindings::{CUPTI_ERROR_NOT_INITIALIZED, CUptiResult};
 use libloading::os::unix::{Library, RTLD_LAZY};
@@ -30,12 +32,15 @@ hand_over_before! {
     cuptiActivitySetAttribute(attribute, size, value);
 }
 
-/// `RTLD_NEXT` would miss a libcupti that was loaded locally, as Python's is.
+/// The function that the caller would have had without us: from the global scope, or else from a
+/// libcupti that was loaded locally, as Python's can be.
 fn real<Function: Copy>(name: &str) -> Option<Function> {
     // SAFETY: the library is loaded already, its caller keeps it so, and the type is its function's.
     unsafe {
-        let library =
-            Library::open(Some(injection::loaded_cupti()?), RTLD_LAZY | libc::RTLD_NOLOAD);
-        library.ok()?.get::<Function>(name).ok().map(|function| *function)
+        let find = |library: &Library| library.get::<Function>(name).ok().map(|function| *function);
+        find(&ManuallyDrop::new(Library::from_raw(libc::RTLD_NEXT))).or_else(|| {
+            let path = injection::loaded_cupti()?;
+            find(&Library::open(Some(path), RTLD_LAZY | libc::RTLD_NOLOAD).ok()?)
+        })
     }
 }

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use trace_model::tape::segment_name;
+use trace_model::tape::{chrome_name, partial_chrome_name, segment_name};
 use trace_model::tree::Window;
 use trace_model::{Dictionary, ProcessInfo, chrome};
 
@@ -58,8 +58,8 @@ impl Folder {
     ) -> io::Result<PathBuf> {
         let events: usize = windows.iter().map(|window| window.events().len()).sum();
         self.make_room(events as u64 * CHROME_BYTES_PER_EVENT).map_err(|e| self.named(e))?;
-        let whole = self.path.join(format!("{}.json", self.stem));
-        let partial = self.path.join(format!(".{}.json.tmp", self.stem));
+        let whole = self.path.join(chrome_name(&self.stem));
+        let partial = self.path.join(partial_chrome_name(&self.stem));
         create(&partial, |file| {
             let mut writer = chrome::Writer::new(file, process)?;
             windows.iter().try_for_each(|window| writer.window(dictionary, window))?;

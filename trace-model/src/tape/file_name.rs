@@ -1,10 +1,20 @@
-//! A process's segments are `STEM.tape`, `STEM.1.tape`, `STEM.2.tape` and so on.
+//! A process's segments are `STEM.tape`, `STEM.1.tape`, `STEM.2.tape` and so on, and its
+//! Chrome trace is `STEM.json`.
 
 pub fn segment_name(stem: &str, segment: u32) -> String {
     match segment {
         0 => format!("{stem}.tape"),
         _ => format!("{stem}.{segment}.tape"),
     }
+}
+
+pub fn chrome_name(stem: &str) -> String {
+    format!("{stem}.json")
+}
+
+/// What the Chrome trace is called until it is whole.
+pub fn partial_chrome_name(stem: &str) -> String {
+    format!(".{stem}.json.tmp")
 }
 
 /// The stem and number of a segment's file name.

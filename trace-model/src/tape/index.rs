@@ -105,6 +105,24 @@ impl<'a> Tape<'a> {
             .filter(|&time| time != u64::MAX)
     }
 
+    /// How many events it holds, without the spans that never closed.
+    pub fn event_count(&self) -> u64 {
+        self.event_chunks().map(|chunk| u64::from(chunk.header.events)).sum()
+    }
+
+    /// A time from which on there are at least `events`, or 0 if there are no more than that in all.
+    pub fn start_of_last(&self, events: u64) -> u64 {
+        let (mut later, mut start) = (0, u64::MAX);
+        for chunk in self.event_chunks().rev() {
+            if later >= events {
+                return start;
+            }
+            later += u64::from(chunk.header.events);
+            start = start.min(chunk.header.earliest);
+        }
+        0
+    }
+
     /// How many of its bytes hold events, as opposed to names, launch shapes and headers.
     pub fn event_bytes(&self) -> usize {
         self.event_chunks().map(|chunk| HEADER_BYTES + chunk.payload.len()).sum()

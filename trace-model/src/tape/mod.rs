@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use chunk::is_tape;
 pub use encoder::Encoder;
-pub use file_name::{segment_name, split_segment_name};
+pub use file_name::{chrome_name, partial_chrome_name, segment_name, split_segment_name};
 pub use index::{Damage, Tape};
 
 use crate::{ProcessInfo, Totals};
