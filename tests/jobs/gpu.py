@@ -1,6 +1,9 @@
 """The driver API through ctypes, for tests whose job is a few lines of Python."""
 
 import ctypes
+import glob
+import os
+import time
 from ctypes import byref, c_int, c_uint64, c_void_p
 
 PTX = (
@@ -47,3 +50,13 @@ def launch(count=1, blocks=1):
 def loaded_cuptis():
     with open("/proc/self/maps") as maps:
         return sorted({line.split()[-1] for line in maps if "libcupti" in line})
+
+
+def await_tape():
+    """Wait until the agent, on its own timer, has written some events."""
+    deadline = time.monotonic() + 60
+    tapes = os.path.join(os.environ["KERNTAPE_OUTPUT"], f"*-{os.getpid()}.tape")
+    while not any(os.path.getsize(tape) for tape in glob.glob(tapes)):
+        assert time.monotonic() < deadline, "no tape was written"
+        time.sleep(0.02)
+    time.sleep(1)

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::num::NonZeroU64;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -77,14 +78,14 @@ impl FromStr for ForcedFlush {
     }
 }
 
-/// A list such as `cuptiSubscribe=39,cuptiActivityFlushAll=999@3`.
+/// A list such as `cuptiSubscribe=39,cuptiActivityFlushAll=999@3,cuInit=100@1-2`.
 #[derive(Default)]
 struct Faults(Vec<Fault>);
 
 struct Fault {
     function: String,
     value: u32,
-    from_call: u64,
+    due_at: RangeInclusive<u64>,
     calls: AtomicU64,
 }
 
@@ -93,7 +94,7 @@ impl Faults {
     fn due(&self, function: &str) -> Option<u32> {
         let fault = self.0.iter().find(|fault| fault.function == function)?;
         let call = fault.calls.fetch_add(1, Ordering::Relaxed) + 1;
-        (call >= fault.from_call).then_some(fault.value)
+        fault.due_at.contains(&call).then_some(fault.value)
     }
 }
 
@@ -103,11 +104,15 @@ impl FromStr for Faults {
     fn from_str(text: &str) -> Result<Self, ()> {
         let fault = |item: &str| {
             let (function, rest) = item.split_once('=')?;
-            let (value, from_call) = rest.split_once('@').unwrap_or((rest, "1"));
+            let (value, calls) = rest.split_once('@').unwrap_or((rest, "1"));
+            let due_at = match calls.split_once('-') {
+                Some((first, last)) => first.parse().ok()?..=last.parse().ok()?,
+                None => calls.parse().ok()?..=u64::MAX,
+            };
             Some(Fault {
                 function: function.to_owned(),
                 value: value.parse().ok()?,
-                from_call: from_call.parse().ok()?,
+                due_at,
                 calls: AtomicU64::new(0),
             })
         };

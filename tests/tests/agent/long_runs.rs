@@ -1,0 +1,108 @@
+//! What changes once a run outgrows a limit.
+
+use std::fs;
+
+use kerntape_tests::{Job, Outcome};
+use serde_json::{Value, json};
+
+/// Replays `kernels` launches until there have been `records` records.
+fn replay(kernels: u64, records: u64, rate: &str) -> Job {
+    let job = Job::program("replay", &format!("trace.json --records {records} --rate {rate}"));
+    let events = (0..kernels).flat_map(|n| {
+        let (start, length) = (n * 2000, 1 + n * n * 7919 % 1301);
+        let args = json!({"correlation": n + 1, "device": 0, "stream": 7, "grid": [n + 1, 1, 1]});
+        let event = |cat, name, ts| {
+            json!({"ph": "X", "cat": cat, "name": name, "pid": 9, "tid": 9, "ts": ts, "dur": length, "args": args})
+        };
+        [event("cuda_runtime", "cudaLaunchKernel", start), event("kernel", "k", start + 5)]
+    });
+    let trace = json!({"traceEvents": events.collect::<Vec<_>>()});
+    fs::write(job.root().join("trace.json"), trace.to_string()).unwrap();
+    job
+}
+
+/// The summary of the Chrome trace alone.
+fn of_json(outcome: &Outcome) -> Value {
+    let arguments = format!("summary --json {}", outcome.files(".json")[0].display());
+    serde_json::from_str::<Value>(&outcome.kerntape(&arguments)).unwrap()["processes"][0].take()
+}
+
+fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap()
+}
+
+#[test]
+fn past_a_million_events_the_trace_has_the_last_and_the_tape_has_all() {
+    let outcome = replay(500, 1_500_000, "5e5").succeed();
+    assert_eq!(outcome.summary()[0]["kernels"], 750_000);
+    let trace = of_json(&outcome);
+    let omitted = number(&trace["detail"]["omitted_events"]);
+    assert!((350_000..=500_000).contains(&omitted), "{omitted}");
+    assert_eq!(number(&trace["kernels"]) * 2 + omitted, 1_500_000);
+    assert!(outcome.stderr.contains(&format!("without the first {omitted} events")));
+    assert!(outcome.stderr.contains("kerntape export"));
+}
+
+#[test]
+fn past_keep_the_oldest_segments_go_and_the_totals_stay_exact() {
+    let job = replay(500, 1_500_000, "5e5").env("KERNTAPE_KEEP", "1MiB");
+    let outcome = job.env("KERNTAPE_NO_JSON", "1").succeed();
+    let sizes = outcome.files(".tape").into_iter().map(|file| file.metadata().unwrap().len());
+    assert!((512 << 10..=1 << 20).contains(&sizes.sum::<u64>()));
+    let process = &outcome.summary()[0];
+    assert_eq!((&process["kernels"], &process["complete"]), (&json!(750_000), &json!(true)));
+    assert!(number(&process["detail"]["omitted_events"]) > 0);
+}
+
+#[test]
+fn a_job_whose_shapes_never_repeat_loses_nothing_from_its_tape() {
+    let outcome = replay(150_000, 300_000, "2e5").succeed();
+    assert!(outcome.files(".tape").len() > 1, "a full dictionary starts a segment");
+    let mut grids = Vec::new();
+    let tape = inspect::open(&[outcome.folder()]).unwrap().processes.remove(0);
+    let collect = |dictionary: &trace_model::Dictionary, window: &trace_model::tree::Window| {
+        for (row, event) in window.events().device.iter().enumerate() {
+            let trace_model::Detail::Kernel(kernel) = dictionary[event.work].detail else {
+                panic!()
+            };
+            assert_eq!(window.launch(row).unwrap().correlation, kernel.grid[0]);
+            grids.push(kernel.grid[0]);
+        }
+        Ok(())
+    };
+    tape.windows(inspect::ALL_TIME, collect).unwrap();
+    assert!(grids.into_iter().eq(1..=150_000));
+    let trace = of_json(&outcome);
+    let omitted = trace["detail"]["omitted_events"].as_u64().unwrap_or(0);
+    assert_eq!(number(&trace["kernels"]) * 2 + omitted, 300_000);
+}
+
+#[test]
+fn a_pipeline_that_falls_behind_drops_records_and_counts_each() {
+    let job = replay(500, 2_000_000, "1e9").env("KERNTAPE_NO_JSON", "1");
+    let outcome = job.env("CUDA_SIM_STALL", "cuptiActivityGetNextRecord=4000@1-1").succeed();
+    let lost = number(&outcome.summary()[0]["losses"]["pipeline_behind"]);
+    let tape = inspect::open(&[outcome.folder()]).unwrap().processes.remove(0);
+    assert!(lost > 0);
+    assert_eq!(tape.totals().unwrap().events + lost, 2_000_000);
+}
+
+#[test]
+fn graph_kernels_are_traced_one_by_one_unless_whole_replays_are_asked_for() {
+    for (mode, kernels, graphs) in [("auto", 12, 0), ("node", 12, 0), ("graph", 0, 4)] {
+        let job = Job::program("known-work", "--launches 0 --graph-replays 4");
+        let trace = job.env("KERNTAPE_CUDA_GRAPH_TRACE", mode).succeed().trace();
+        assert_eq!((trace.count("kernel"), trace.count("cuda_graph")), (kernels, graphs), "{mode}");
+        assert_eq!(trace.extra_info["CUDA graphs"].is_string(), graphs > 0);
+    }
+}
+
+#[test]
+fn graph_tracing_turns_to_whole_replays_before_cupti_leaks_too_much() {
+    let arguments = "--launches 0 --graph-kernels 1000 --graph-replays 4000 --spin-ns 1500";
+    let job = Job::program("known-work", arguments).env("KERNTAPE_NO_JSON", "1");
+    let process = &job.env("CUDA_SIM_GRAPH_LEAK_AFTER", "3900000").succeed().summary()[0];
+    assert_eq!(process["losses"]["no_timestamp"], 0);
+    assert!(number(&process["kernels"]) >= 2_000_000);
+    assert!(number(&process["devices"][0]["graph_ns"]) > 0);
+}

@@ -1,0 +1,49 @@
+//! Every record is in the trace, or is counted as lost or left out.
+
+use kerntape_tests::{Job, Outcome};
+use serde_json::Value;
+
+fn job(variable: &str, value: &str) -> Job {
+    Job::program("known-work", "--threads 2 --launches 500").with_ledger().env(variable, value)
+}
+
+#[track_caller]
+fn assert_counted(outcome: &Outcome, cause: &str, is_lost: impl Fn(&Value) -> bool) {
+    let (trace, ledger) = (outcome.trace(), outcome.ledger());
+    let lost = ledger.iter().filter(|line| is_lost(line)).count();
+    assert!(lost > 10);
+    assert_eq!(trace.kerntape["losses"][cause], lost);
+    assert_eq!(trace.kerntape["filtered_records"], ledger.len() - lost - trace.slices().count());
+    assert_eq!(outcome.summary()[0]["lost_records"], lost);
+    assert!(outcome.stderr.contains(&format!("; {lost} records lost")), "{}", outcome.stderr);
+}
+
+#[test]
+fn records_that_cupti_drops_are_counted() {
+    let outcome = job("CUDA_SIM_DROP_EVERY", "7").succeed();
+    assert_counted(&outcome, "cupti_dropped", |line| line["dropped"] == true);
+}
+
+#[test]
+fn work_without_timestamps_is_counted() {
+    let outcome = job("CUDA_SIM_ZERO_TIMESTAMPS_EVERY", "9").succeed();
+    assert_counted(&outcome, "no_timestamp", |line| line["start"] == 0);
+}
+
+#[test]
+fn a_buffer_that_cannot_be_read_to_its_end_makes_the_count_a_lower_bound() {
+    let job = job("CUDA_SIM_FORCED_FLUSH", "stop-walk");
+    let outcome = job.args(["--ending", "exit-spinning", "--hang-ms", "50000"]).succeed();
+    assert!(outcome.ledger().iter().any(|line| line["unreadable"] == true));
+    assert!(outcome.trace().kerntape["losses"]["unreadable_bytes"].as_u64() > Some(0));
+    assert!(outcome.stderr.contains("at least"), "{}", outcome.stderr);
+}
+
+#[test]
+fn a_folder_that_cannot_be_made_costs_the_job_nothing_but_a_message() {
+    let job = Job::program("known-work", "").env("KERNTAPE_OUTPUT", "/dev/null/out");
+    let outcome = job.succeed();
+    for part in ["cannot write the tape: /dev/null/out", "KERNTAPE_OUTPUT", "records lost"] {
+        assert!(outcome.stderr.contains(part), "{}", outcome.stderr);
+    }
+}
