@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::{process, release};
+use crate::process;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -11,5 +11,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    process::run(std::process::Command::new(release::artifact("bench")?).args(&args.name))
+    process::run(
+        process::cargo()
+            .args(["run", "--quiet", "--release", "--package=kerntape-bench", "--"])
+            .args(&args.name),
+    )
 }

@@ -1,0 +1,96 @@
+//! From CUPTI's buffers to the tape and the tree builder, with real traces replayed.
+
+use anyhow::{Context, Result, ensure};
+use kerntape_tests::{Job, Outcome, corpus};
+use serde_json::Value;
+use xtask::cuda::Release;
+use xtask::sim;
+
+use crate::table::{in_turns, in_turns_times, need_corpus, print_row};
+
+/// An eager transformer, a training loop with many copies, and one with CUDA graphs and NCCL.
+pub const TRACES: [&str; 3] =
+    ["h100-qwen-memory.json.gz", "v100-ns-resolution.json.gz", "a100-cudagraph-nccl.json.gz"];
+const MIB: f64 = (1 << 20) as f64;
+
+/// What the `replay` program says that its client cost.
+pub struct Cost(Value);
+
+impl Cost {
+    fn of(outcome: &Outcome) -> Result<Cost> {
+        Ok(Cost(serde_json::from_str(&outcome.stdout)?))
+    }
+
+    pub fn get(&self, key: &str) -> Result<f64> {
+        self.0[key].as_f64().with_context(|| format!("no {key} in {}", self.0))
+    }
+}
+
+/// Replays `records` at 2 million a second, and checks that the tape has them all.
+pub fn record(trace: &str, records: u64) -> Result<Cost> {
+    let (cost, lost) = record_lossy(trace, records)?;
+    ensure!(lost == 0, "{trace}: {lost} records were lost");
+    Ok(cost)
+}
+
+fn record_lossy(trace: &str, records: u64) -> Result<(Cost, u64)> {
+    let outcome = corpus::replay(trace, &format!("--records {records}")).succeed();
+    let tape = inspect::open(&outcome.files(".tape"))?.processes.remove(0);
+    let (info, kept) = (tape.info(), tape.totals().context("no totals")?.events);
+    let lost = info.losses.records();
+    ensure!(kept + info.filtered_records + lost == records, "{trace}: {kept} of {records}");
+    Ok((Cost::of(&outcome)?, lost))
+}
+
+fn walk(trace: &str, records: u64) -> Result<Cost> {
+    let libcupti = sim::build(Release::DEFAULT)?.join(Release::DEFAULT.cupti_soname);
+    let job: Job = corpus::replay(trace, &format!("--records {records} --bare"));
+    Cost::of(&job.args([libcupti]).without("LD_PRELOAD").succeed())
+}
+
+pub fn rate() -> Result<()> {
+    need_corpus()?;
+    for (trace, millions) in TRACES.into_iter().flat_map(|trace| [(trace, 1), (trace, 10)]) {
+        let records = millions * 1_000_000;
+        let per_microsecond = |ns: f64| records as f64 * 1e3 / ns;
+        let [ours, limit] = in_turns(|| {
+            let ours = record(trace, records)?.get("agent_cpu_ns")?;
+            Ok([ours, walk(trace, records)?.get("walk_ns")?].map(per_microsecond))
+        })?;
+        print_row(
+            &format!("Buffers to tape and trees: {millions}M records of {}", label(trace)),
+            &format!("{ours} M/s"),
+            &format!("bare walk: {limit:.0} M/s"),
+            "20 M/s on one core",
+            ours.median() >= 20.0,
+        );
+    }
+    Ok(())
+}
+
+pub fn sustained() -> Result<()> {
+    need_corpus()?;
+    let (cost, lost) = record_lossy(TRACES[0], 120_000_000)?;
+    let seconds = cost.get("seconds")?;
+    let ours = format!("{lost} lost in {seconds:.1} s");
+    print_row("120M records at 2 M/s", &ours, "", "none lost", lost == 0 && seconds < 61.0);
+    Ok(())
+}
+
+pub fn memory() -> Result<()> {
+    need_corpus()?;
+    for millions in [1, 10] {
+        let mut traces = TRACES.into_iter().cycle();
+        let [ours] = in_turns_times(TRACES.len(), || {
+            let trace = traces.next().context("no trace")?;
+            Ok([record(trace, millions * 1_000_000)?.get("added_bytes")? / MIB])
+        })?;
+        let work = format!("Peak memory added, exit included: {millions}M events");
+        print_row(&work, &format!("{ours:.0} MiB"), "", "100 MiB", ours.max() <= 100.0);
+    }
+    Ok(())
+}
+
+pub fn label(trace: &str) -> &str {
+    trace.split('.').next().unwrap_or(trace)
+}
