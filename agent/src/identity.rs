@@ -42,6 +42,15 @@ pub fn this_process() -> ProcessInfo {
     }
 }
 
+/// The system's id, which CUPTI is asked to use too.
+pub fn this_thread() -> u64 {
+    rustix::thread::gettid().as_raw_pid() as u64
+}
+
+pub fn this_threads_name() -> Option<String> {
+    rustix::thread::name().ok().map(|name| name.to_string_lossy().into_owned())
+}
+
 /// On CUPTI's clock.
 pub fn now_ns() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64

@@ -1,7 +1,7 @@
 //! What can be set, defined once for the variables and for the flags of `kerntape run`.
 
 use std::env;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -25,12 +25,22 @@ pub struct Options {
 /// How replays of CUDA graphs are recorded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GraphTrace {
-    /// As `Node` up to a budget, and from then on as `Graph`.
+    /// As `Node` for the first 2 million kernels, and from then on as `Graph`.
     Auto,
     /// Each kernel. CUPTI 13.0 is reported to leak GPU memory for every one.
     Node,
     /// One event for each replay.
     Graph,
+}
+
+impl GraphTrace {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            GraphTrace::Auto => "auto",
+            GraphTrace::Node => "node",
+            GraphTrace::Graph => "graph",
+        }
+    }
 }
 
 impl Default for Options {
@@ -49,19 +59,23 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Reads the `KERNTAPE_*` variables. One with a bad value keeps its default, and gets a message.
-    pub fn from_env() -> (Options, Vec<String>) {
+    /// Reads the `KERNTAPE_*` variables. One with a bad value keeps its default, and gets a message
+    /// under its setting's name.
+    pub fn from_env() -> (Options, Vec<(&'static str, String)>) {
         let mut options = Options::default();
-        let mut complaints = Vec::new();
-        for setting in SETTINGS {
-            let variable = setting.variable();
-            if let Some(value) = env::var_os(&variable).filter(|value| !value.is_empty())
-                && let Err(expected) = (setting.apply)(&mut options, &value)
-            {
-                complaints.push(format!("{variable} is {value:?}, but {expected}"));
-            }
-        }
+        let complaint = |setting: &Setting| {
+            let applied =
+                setting.apply_as(&setting.variable(), &mut options, &setting.value_in_env()?);
+            Some((setting.name, applied.err()?))
+        };
+        let complaints = SETTINGS.iter().filter_map(complaint).collect();
         (options, complaints)
+    }
+
+    pub fn make_output_absolute(&mut self) {
+        if let Ok(absolute) = std::path::absolute(&self.output) {
+            self.output = absolute;
+        }
     }
 
     /// The variables that hold paths, made absolute, as the job may change directory.
@@ -87,11 +101,12 @@ pub struct Setting {
     pub value_name: Option<&'static str>,
     pub help: &'static str,
     /// Fails with what the value must be.
-    pub apply: fn(&mut Options, &OsStr) -> Result<(), &'static str>,
+    apply: fn(&mut Options, &OsStr) -> Result<(), &'static str>,
+    pub(crate) show: fn(&Options) -> String,
 }
 
 impl Setting {
-    const OUTPUT: Setting = Setting {
+    pub(crate) const OUTPUT: Setting = Setting {
         name: "output",
         short: Some('o'),
         value_name: Some("DIR"),
@@ -100,6 +115,7 @@ impl Setting {
             options.output = folder.into();
             Ok(())
         },
+        show: |options| options.output.display().to_string(),
     };
 
     const CUPTI: Setting = Setting {
@@ -112,7 +128,25 @@ impl Setting {
             options.cupti = Some(file.ok_or("it must be the path of a libcupti file")?);
             Ok(())
         },
+        show: |options| {
+            options.cupti.as_ref().map_or("the job's own".into(), |file| file.display().to_string())
+        },
     };
+
+    /// Fails with a message that calls the setting `label`.
+    pub fn apply_as(
+        &self,
+        label: &str,
+        options: &mut Options,
+        value: &OsStr,
+    ) -> Result<(), String> {
+        (self.apply)(options, value)
+            .map_err(|expected| format!("{label} is {value:?}, but {expected}"))
+    }
+
+    pub(crate) fn value_in_env(&self) -> Option<OsString> {
+        env::var_os(self.variable()).filter(|value| !value.is_empty())
+    }
 
     pub fn variable(&self) -> String {
         format!("KERNTAPE_{}", self.name.to_uppercase().replace('-', "_"))
@@ -131,6 +165,10 @@ pub const SETTINGS: &[Setting] = &[
                 .ok_or("it must be `all` or a size from 1MiB up, such as 500MiB or 20GB")?;
             Ok(())
         },
+        show: |options| match options.keep {
+            u64::MAX => "all".into(),
+            bytes => ByteSize(bytes).to_string(),
+        },
     },
     Setting {
         name: "no-json",
@@ -145,6 +183,7 @@ pub const SETTINGS: &[Setting] = &[
             };
             Ok(())
         },
+        show: |options| (!options.json).to_string(),
     },
     Setting {
         name: "ranks",
@@ -156,6 +195,11 @@ pub const SETTINGS: &[Setting] = &[
                 .ok_or("it must be a list of ranks such as 0,4-7")?;
             Ok(())
         },
+        show: |options| {
+            let ranges =
+                options.ranks.iter().map(|ranks| format!("{}-{}", ranks.start(), ranks.end()));
+            ranges.reduce(|list, next| format!("{list},{next}")).unwrap_or("all".into())
+        },
     },
     Setting::CUPTI,
     Setting {
@@ -165,14 +209,12 @@ pub const SETTINGS: &[Setting] = &[
         help: "Record each kernel of a CUDA graph (node), or one event for each replay (graph). \
                auto moves from the first to the second after 2 million kernels [default: auto]",
         apply: |options, mode| {
-            options.graph_trace = match mode.to_str() {
-                Some("auto") => GraphTrace::Auto,
-                Some("node") => GraphTrace::Node,
-                Some("graph") => GraphTrace::Graph,
-                _ => return Err("it must be auto, node or graph"),
-            };
+            let mut modes = [GraphTrace::Auto, GraphTrace::Node, GraphTrace::Graph].into_iter();
+            let named = modes.find(|known| known.name() == mode);
+            options.graph_trace = named.ok_or("it must be auto, node or graph")?;
             Ok(())
         },
+        show: |options| options.graph_trace.name().into(),
     },
 ];
 

@@ -27,6 +27,7 @@ function_table! {
     fn cuptiActivityGetNextRecord(*const u8, usize, &mut *const CUpti_Activity);
     fn cuptiActivityGetNumDroppedRecords(CUcontext, u32, &mut usize);
     optional {
+        fn cuptiGetStreamIdEx(CUcontext, *mut c_void, u8, &mut u32);
         fn cuptiActivityEnableDriverApi(CUpti_CallbackId, u8);
         fn cuptiActivityEnableRuntimeApi(CUpti_CallbackId, u8);
     }
@@ -37,6 +38,13 @@ function_table! {
 pub struct Cupti {
     functions: Functions,
     version: u32,
+}
+
+/// Equal if they are one copy of the library.
+impl PartialEq for Cupti {
+    fn eq(&self, other: &Cupti) -> bool {
+        ptr::fn_addr_eq(self.functions.cuptiGetVersion, other.functions.cuptiGetVersion)
+    }
 }
 
 /// The one subscription that a process can have. NVIDIA asks every client to take it, as a lock.
@@ -137,6 +145,18 @@ impl Cupti {
         let mut count = 0;
         call!(self, cuptiActivityGetNumDroppedRecords(ptr::null_mut(), 0, &mut count))?;
         Ok(count as u64)
+    }
+
+    /// The id that the stream has in records.
+    ///
+    /// # Safety
+    /// `stream` must be a live stream of the live `context`, or null for its default one.
+    pub unsafe fn stream_id(&self, context: CUcontext, stream: *mut c_void) -> Result<u32, Error> {
+        let (mut id, get) = (0, self.functions.cuptiGetStreamIdEx);
+        // SAFETY: the table has the function's true signature, and the caller vouches for the handles.
+        let code = get
+            .map_or(CUPTI_ERROR_NOT_SUPPORTED, |get| unsafe { get(context, stream, 0, &mut id) });
+        self.check("cuptiGetStreamIdEx", code).map(|()| id)
     }
 
     /// # Safety

@@ -1,7 +1,7 @@
 //! CUPTI's activity API and a few calls of the CUDA driver, loaded at run time.
 //!
 //! One binary serves CUPTI 11.8 and later. Releases only append to their records, so the layouts of
-//! 11.8 read them all, as long as CUPTI itself steps from one record to the next.
+//! 11.8 read them all, as long as the size of each record comes from CUPTI itself.
 
 #[rustfmt::skip]
 pub mod bindings;

@@ -49,12 +49,26 @@ pub struct Records<'a> {
     filled: &'a [u8],
     last: *const CUpti_Activity,
     status: CUptiResult,
+    /// By kind, as CUPTI's own steps have shown them in this buffer.
+    sizes: [Size; LEARNED_KINDS],
+}
+
+/// Above the number of any kind that is recorded.
+const LEARNED_KINDS: usize = 128;
+/// The records were written by another core, so each would otherwise be a wait for memory.
+const PREFETCH_BYTES: usize = 2048;
+
+#[derive(Clone, Copy, Default)]
+struct Size {
+    last_seen: u16,
+    /// 0 until two steps in a row have agreed.
+    bytes: u16,
 }
 
 impl<'a> Records<'a> {
     pub(crate) fn new(step: NextRecord, filled: &'a [u8]) -> Self {
         let status = if filled.is_empty() { CUPTI_ERROR_MAX_LIMIT_REACHED } else { CUPTI_SUCCESS };
-        Records { step, filled, last: ptr::null(), status }
+        Records { step, filled, last: ptr::null(), status, sizes: [Size::default(); LEARNED_KINDS] }
     }
 
     /// After the walk: how many bytes it could not reach, if an unfinished or unknown record stopped
@@ -66,6 +80,55 @@ impl<'a> Records<'a> {
             _ => self.filled.as_ptr_range().end.addr() - self.last.addr(),
         }
     }
+
+    /// Asking CUPTI for each record would be a third of the pipeline's work, so once it has shown a
+    /// kind's size that is used. Any other kind, and the buffer's end, are left to CUPTI.
+    #[inline]
+    fn step_by_size(&self) -> Option<*const CUpti_Activity> {
+        let size_at = |offset: usize| {
+            let kind = u32::from_ne_bytes(*self.filled.get(offset..)?.first_chunk()?);
+            Some(usize::from(self.sizes.get(kind as usize)?.bytes)).filter(|&bytes| bytes > 0)
+        };
+        let last = self.last.addr().wrapping_sub(self.filled.as_ptr().addr());
+        let next = last + size_at(last)?;
+        let record = self.filled.get(next..next + size_at(next)?)?;
+        prefetch(record.as_ptr().wrapping_add(PREFETCH_BYTES));
+        Some(record.as_ptr().cast())
+    }
+
+    #[cold]
+    fn step_by_cupti(&mut self) -> Option<*const CUpti_Activity> {
+        if self.status != CUPTI_SUCCESS {
+            return None;
+        }
+        let mut record = self.last;
+        // SAFETY: the bytes are a completed buffer, and `record` is null or one of its records.
+        self.status = unsafe { (self.step)(self.filled.as_ptr(), self.filled.len(), &mut record) };
+        if self.status != CUPTI_SUCCESS {
+            return None;
+        }
+        // SAFETY: as above.
+        if let Some(last) = unsafe { self.last.as_ref() }
+            && let Some(size) = self.sizes.get_mut(last.kind as usize)
+            && let Ok(step) = u16::try_from(record.addr() - self.last.addr())
+        {
+            *size = Size { bytes: if step == size.last_seen { step } else { 0 }, last_seen: step };
+        }
+        Some(record)
+    }
+}
+
+/// The lines of one record, which is at most four.
+#[inline]
+fn prefetch(start: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    for line in 0..4 {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch is only a hint, and takes any address.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(line * 64).cast()) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = start;
 }
 
 impl<'a> Iterator for Records<'a> {
@@ -73,17 +136,9 @@ impl<'a> Iterator for Records<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Record<'a>> {
-        if self.status != CUPTI_SUCCESS {
-            return None;
-        }
-        let mut record = self.last;
-        // SAFETY: the bytes are a completed buffer, and `record` is null or the step's last answer.
-        self.status = unsafe { (self.step)(self.filled.as_ptr(), self.filled.len(), &mut record) };
-        if self.status != CUPTI_SUCCESS {
-            return None;
-        }
+        let record = self.step_by_size().or_else(|| self.step_by_cupti())?;
         self.last = record;
-        // SAFETY: CUPTI found a whole, aligned record here, and each kind begins with its struct.
+        // SAFETY: a whole, aligned record lies here, and each kind begins with its struct.
         Some(unsafe {
             match (*record).kind {
                 CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL => {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use trace_model::tape;
 use trace_model::tree::{Builder, Window};
-use trace_model::{Dictionary, ProcessInfo, Totals};
+use trace_model::{Dictionary, ProcessInfo, Totals, Trace};
 
 use crate::segments::{MappedTape, Mapping};
 use crate::{Cause, Error, chrome};
@@ -20,13 +20,14 @@ pub struct Recording {
 
 enum Body {
     Tape(MappedTape),
-    Trace(Box<Trace>),
+    Trace(Trace),
 }
 
-struct Trace {
-    info: ProcessInfo,
-    dictionary: Dictionary,
-    window: Window,
+/// A trace from the profiling crate. Its path is empty.
+impl From<Trace> for Recording {
+    fn from(trace: Trace) -> Recording {
+        Recording { path: PathBuf::new(), body: Body::Trace(trace) }
+    }
 }
 
 impl Recording {
@@ -40,15 +41,14 @@ impl Recording {
 
     pub(crate) fn of_trace(path: &Path, process: chrome::Process) -> Recording {
         let chrome::Process { info, dictionary, events, .. } = process;
-        let window = Builder::build(events, &dictionary);
-        let body = Body::Trace(Box::new(Trace { info, dictionary, window }));
+        let body = Body::Trace(Trace::new(info, dictionary, events));
         Recording { path: path.to_owned(), body }
     }
 
     pub fn info(&self) -> &ProcessInfo {
         match &self.body {
             Body::Tape(tape) => tape.borrow_dependent().process(),
-            Body::Trace(trace) => &trace.info,
+            Body::Trace(trace) => trace.process(),
         }
     }
 
@@ -85,11 +85,11 @@ impl Recording {
         mut visit: impl FnMut(&Dictionary, &Window) -> Result<(), Error>,
     ) -> Result<(), Error> {
         match &self.body {
-            Body::Trace(trace) if times == ALL_TIME => visit(&trace.dictionary, &trace.window),
+            Body::Trace(trace) if times == ALL_TIME => visit(trace.dictionary(), trace.window()),
             Body::Trace(trace) => {
-                let mut events = trace.window.events().clone();
+                let mut events = trace.window().events().clone();
                 events.retain(|start, end| start <= *times.end() && end >= *times.start());
-                visit(&trace.dictionary, &Builder::build(events, &trace.dictionary))
+                visit(trace.dictionary(), &Builder::build(events, trace.dictionary()))
             }
             Body::Tape(tape) => {
                 let played = tape.borrow_dependent().windows(times, |dictionary, window| {

@@ -2,12 +2,12 @@
  * exist, and forwards them to src/cupti/entry_points.rs in the simulator's libcuda. */
 #include <stdint.h>
 
-/* Every function takes at most three integers or pointers, so one signature passes them all on. */
+/* Every function takes at most four integers or pointers, so one signature passes them all on. */
 typedef uintptr_t word;
 
 #define FORWARD(name)                                                                              \
-    int sim_##name(uint32_t release, word, word, word);                                            \
-    int name(word a, word b, word c) { return sim_##name(RELEASE, a, b, c); }
+    int sim_##name(uint32_t release, word, word, word, word);                                      \
+    int name(word a, word b, word c, word d) { return sim_##name(RELEASE, a, b, c, d); }
 
 #define ANSWER(name, result)                                                                       \
     int name(void) { return result; }
@@ -25,6 +25,7 @@ FORWARD(cuptiActivitySetAttribute)
 FORWARD(cuptiFinalize)
 FORWARD(cuptiGetCallbackName)
 FORWARD(cuptiGetResultString)
+FORWARD(cuptiGetStreamIdEx)
 FORWARD(cuptiGetTimestamp)
 FORWARD(cuptiGetVersion)
 FORWARD(cuptiSetThreadIdType)

@@ -17,6 +17,7 @@ macro_rules! id {
 
         impl $name {
             /// Ids count up from 0, so they can index a cache.
+            #[inline]
             pub fn index(self) -> usize {
                 self.0 as usize
             }
@@ -25,6 +26,7 @@ macro_rules! id {
         impl Index<$name> for Dictionary {
             type Output = $entry;
 
+            #[inline]
             fn index(&self, id: $name) -> &$entry {
                 &self.$table[id.index()]
             }
@@ -72,6 +74,10 @@ impl Dictionary {
         NameId(index as u32)
     }
 
+    pub fn find_name(&self, name: &str) -> Option<NameId> {
+        self.names.get_index_of(name).map(|index| NameId(index as u32))
+    }
+
     pub fn api(&mut self, api: Api) -> ApiId {
         let (index, is_new) = self.apis.insert_full(api);
         if is_new {
@@ -84,6 +90,7 @@ impl Dictionary {
         WorkId(self.works.insert_full(work).0 as u32)
     }
 
+    #[inline]
     pub fn enqueues(&self, api: ApiId) -> Enqueues {
         self.enqueues[api.index()]
     }
@@ -119,7 +126,7 @@ impl Renumbering {
     /// Every call on one renumbering must pass the same two dictionaries.
     pub fn apply(&mut self, events: &mut Events, from: &Dictionary, to: &mut Dictionary) {
         for span in &mut events.spans {
-            span.name = self.name(span.name, from, to);
+            *span = self.span(*span, from, to);
         }
         for event in &mut events.memory {
             event.place = self.name(event.place, from, to);
@@ -132,17 +139,20 @@ impl Renumbering {
         }
     }
 
-    pub(crate) fn span(&mut self, span: Span, from: &Dictionary, to: &mut Dictionary) -> Span {
-        Span { name: self.name(span.name, from, to), ..span }
+    #[inline]
+    pub fn span(&mut self, span: Span, from: &Dictionary, to: &mut Dictionary) -> Span {
+        let fields = span.fields.map(|fields| self.name(fields, from, to));
+        Span { name: self.name(span.name, from, to), fields, ..span }
     }
 
+    #[inline]
     pub(crate) fn name(&mut self, id: NameId, from: &Dictionary, to: &mut Dictionary) -> NameId {
-        *slot(&mut self.names, id.index()).get_or_insert_with(|| to.name(&from[id]))
+        cached(&mut self.names, id.index(), || to.name(&from[id]))
     }
 
     #[inline]
     pub(crate) fn api(&mut self, id: ApiId, from: &Dictionary, to: &mut Dictionary) -> ApiId {
-        *slot(&mut self.apis, id.index()).get_or_insert_with(|| {
+        cached(&mut self.apis, id.index(), || {
             let name = to.name(&from[from[id].name]);
             to.api(Api { name, ..from[id] })
         })
@@ -150,11 +160,26 @@ impl Renumbering {
 
     #[inline]
     pub(crate) fn work(&mut self, id: WorkId, from: &Dictionary, to: &mut Dictionary) -> WorkId {
-        *slot(&mut self.works, id.index()).get_or_insert_with(|| {
+        cached(&mut self.works, id.index(), || {
             let name = to.name(&from[from[id].name]);
             to.work(Work { name, ..from[id] })
         })
     }
+}
+
+/// Keeps the making of a new entry out of the caller's loop.
+#[inline]
+pub(crate) fn cached<T: Copy>(
+    cache: &mut Vec<Option<T>>,
+    index: usize,
+    make: impl FnOnce() -> T,
+) -> T {
+    #[cold]
+    #[inline(never)]
+    fn insert<T: Copy>(cache: &mut Vec<Option<T>>, index: usize, make: impl FnOnce() -> T) -> T {
+        *slot(cache, index).insert(make())
+    }
+    cache.get(index).copied().flatten().unwrap_or_else(|| insert(cache, index, make))
 }
 
 /// The entry of a cache by id, which grows to hold it.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ApiId, NameId, WorkId};
+use crate::{ApiId, MemoryEventKind, NameId, SpanKind, WorkId};
 
 /// The end time of a span that is still open, or of device work that was not seen to end.
 pub const UNFINISHED: u64 = u64::MAX;
@@ -18,6 +18,8 @@ pub struct Span {
     pub end: u64,
     pub thread: u64,
     pub name: NameId,
+    /// The text of a JSON object.
+    pub fields: Option<NameId>,
     pub kind: SpanKind,
 }
 
@@ -26,56 +28,6 @@ impl Span {
     pub fn opened(self) -> Span {
         Span { end: UNFINISHED, ..self }
     }
-}
-
-/// Paddle's event types under Paddle's numbers, then our own. Tapes store the position.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum SpanKind {
-    Operator,
-    Dataloader,
-    ProfileStep,
-    CudaRuntime,
-    Kernel,
-    Memcpy,
-    Memset,
-    UserDefined,
-    OperatorInner,
-    Forward,
-    Backward,
-    Optimization,
-    Communication,
-    PythonOp,
-    PythonUserDefined,
-    DygraphKernelLaunch,
-    StaticKernelLaunch,
-    PythonFunction,
-}
-
-impl SpanKind {
-    /// Every kind, at the index of its number.
-    pub const ALL: [SpanKind; 18] = {
-        use SpanKind::*;
-        [
-            Operator,
-            Dataloader,
-            ProfileStep,
-            CudaRuntime,
-            Kernel,
-            Memcpy,
-            Memset,
-            UserDefined,
-            OperatorInner,
-            Forward,
-            Backward,
-            Optimization,
-            Communication,
-            PythonOp,
-            PythonUserDefined,
-            DygraphKernelLaunch,
-            StaticKernelLaunch,
-            PythonFunction,
-        ]
-    };
 }
 
 /// One call of the CUDA runtime or driver.
@@ -166,24 +118,25 @@ pub struct MemoryEvent {
     pub peak_reserved: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum MemoryEventKind {
-    Allocate,
-    Free,
-    ReservedAllocate,
-    ReservedFree,
-}
-
 /// What a framework knows about the operator that was running at `time`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Supplement {
+    /// The system's id of the operator's thread.
     pub thread: u64,
+    /// In nanoseconds since 1970.
     pub time: u64,
+    /// Such as `matmul`.
     pub op_type: String,
+    /// The framework's own number for this use of the operator.
     pub op_id: u64,
+    /// For each input, the shape of each of its tensors.
     pub input_shapes: BTreeMap<String, Vec<Vec<i64>>>,
+    /// For each input, the element type of each of its tensors.
     pub dtypes: BTreeMap<String, Vec<String>>,
+    /// Where the program called it from.
     pub callstack: String,
+    /// Its settings, by name.
     pub attributes: BTreeMap<String, String>,
 }
 
@@ -210,6 +163,15 @@ impl Events {
         self.len() == 0
     }
 
+    /// Empties the tables, and keeps their memory.
+    pub fn clear(&mut self) {
+        self.spans.clear();
+        self.calls.clear();
+        self.device.clear();
+        self.memory.clear();
+        self.supplements.clear();
+    }
+
     /// Moves all of `other` in.
     pub fn append(&mut self, mut other: Events) {
         self.spans.append(&mut other.spans);
@@ -230,11 +192,19 @@ impl Events {
 
     /// The earliest start and the latest end, which is [`UNFINISHED`] if any event is.
     pub fn time_range(&self) -> Option<(u64, u64)> {
-        let times = (self.spans.iter().map(|e| (e.start, e.end)))
-            .chain(self.calls.iter().map(|e| (e.start, e.end)))
-            .chain(self.device.iter().map(|e| (e.start, e.end)))
-            .chain(self.memory.iter().map(|e| (e.time, e.time)))
-            .chain(self.supplements.iter().map(|e| (e.time, e.time)));
-        times.reduce(|(first, last), (start, end)| (first.min(start), last.max(end)))
+        fn range<T>(rows: &[T], times: impl Fn(&T) -> (u64, u64)) -> (u64, u64) {
+            rows.iter().map(times).fold((u64::MAX, 0), widen)
+        }
+        fn widen((first, last): (u64, u64), (start, end): (u64, u64)) -> (u64, u64) {
+            (first.min(start), last.max(end))
+        }
+        let ranges = [
+            range(&self.spans, |e| (e.start, e.end)),
+            range(&self.calls, |e| (e.start, e.end)),
+            range(&self.device, |e| (e.start, e.end)),
+            range(&self.memory, |e| (e.time, e.time)),
+            range(&self.supplements, |e| (e.time, e.time)),
+        ];
+        ranges.into_iter().reduce(widen).filter(|_| !self.is_empty())
     }
 }

@@ -9,20 +9,23 @@ pub mod chrome;
 mod demangle;
 mod dictionary;
 mod event;
+mod kinds;
 mod occupancy;
 mod process;
 pub mod tape;
 mod totals;
+mod trace;
 pub mod tree;
 mod work;
 
 pub use demangle::demangle;
 pub use dictionary::{ApiId, Dictionary, NameId, Renumbering, WorkId};
 pub use event::{
-    Api, ApiDomain, Call, DeviceEvent, Enqueues, Events, MemoryEvent, MemoryEventKind, Span,
-    SpanKind, Supplement, UNFINISHED,
+    Api, ApiDomain, Call, DeviceEvent, Enqueues, Events, MemoryEvent, Span, Supplement, UNFINISHED,
 };
+pub use kinds::{MemoryEventKind, SpanKind};
 pub use occupancy::Occupancy;
 pub use process::{DeviceProperties, Losses, ProcessInfo};
 pub use totals::Totals;
+pub use trace::{GpuEvent, GpuWork, SpanNode, Trace};
 pub use work::{CopyKind, Detail, Kernel, Memcpy, MemoryKind, Memset, Peers, WaitKind, Work};

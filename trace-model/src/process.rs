@@ -23,6 +23,11 @@ pub struct ProcessInfo {
     pub driver_version: Option<u32>,
     pub devices: Vec<DeviceProperties>,
     pub thread_names: BTreeMap<u64, String>,
+    /// The names that the program gave its devices, and each device's streams.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub device_names: BTreeMap<u32, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub stream_names: BTreeMap<u32, BTreeMap<u32, String>>,
     /// Which of the process's successive traces this is.
     pub span_index: u32,
     /// Free-form notes, such as CPU utilisation.
@@ -58,6 +63,17 @@ pub struct Losses {
 impl Losses {
     pub fn records(&self) -> u64 {
         (self.by_cause().into_iter()).fold(0, |sum, (_, count)| sum.saturating_add(count))
+    }
+
+    /// What has been added to `earlier`.
+    pub fn since(&self, earlier: &Losses) -> Losses {
+        Losses {
+            cupti_dropped: self.cupti_dropped - earlier.cupti_dropped,
+            pipeline_behind: self.pipeline_behind - earlier.pipeline_behind,
+            no_timestamp: self.no_timestamp - earlier.no_timestamp,
+            disk: self.disk - earlier.disk,
+            unreadable_bytes: self.unreadable_bytes - earlier.unreadable_bytes,
+        }
     }
 
     fn by_cause(&self) -> [(&'static str, u64); 4] {

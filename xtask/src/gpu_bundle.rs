@@ -8,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 use crate::{paths, release};
 
 const MAX_BYTES: u64 = 50 << 20;
-const BINARIES: [&str; 5] = ["kerntape", "libkerntape.so", "libprobe.so", "known-work", "train"];
+const BINARIES: [&str; 6] =
+    ["kerntape", "libkerntape.so", "libprobe.so", "known-work", "profile-cases", "train"];
 
 pub fn run() -> Result<()> {
     let folder = paths::target().join("gpu-bundle");

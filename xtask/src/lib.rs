@@ -6,6 +6,7 @@ pub mod cuda;
 pub mod demo;
 pub mod downloads;
 pub mod gpu_bundle;
+pub mod header;
 pub mod lint;
 pub mod paths;
 pub mod process;

@@ -13,6 +13,8 @@ enum Task {
     Demo,
     /// Build the hardware suite, and print its folder.
     GpuBundle,
+    /// Regenerate kerntape.h.
+    Header,
     /// Run rustfmt, clippy, ruff and mypy.
     Lint,
     /// Compile the kernels of the examples with NVIDIA's nvcc.
@@ -29,6 +31,7 @@ fn main() -> Result<()> {
         Task::Bindings => xtask::bindings::run(),
         Task::Demo => xtask::demo::run(),
         Task::GpuBundle => xtask::gpu_bundle::run(),
+        Task::Header => xtask::header::run(false),
         Task::Lint => xtask::lint::run(),
         Task::Ptx => xtask::ptx::run(),
         Task::Sim(args) => xtask::sim::run(&args),

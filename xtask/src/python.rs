@@ -25,6 +25,10 @@ pub const READERS: Environment = Environment {
     requirements: &["HolisticTraceAnalysis==0.5.0", "pandas<2.3", "viztracer==1.1.1"],
 };
 
+/// A peer in the benchmarks.
+pub const PADDLE: Environment =
+    Environment { name: "paddle", requirements: &["paddlepaddle==3.3.1", "setuptools"] };
+
 pub const LINTERS: Environment =
     Environment { name: "linters", requirements: &["ruff==0.14.0", "mypy==1.18.2"] };
 

@@ -32,6 +32,12 @@ hand_over_before! {
     cuptiActivitySetAttribute(attribute, size, value);
 }
 
+/// A profiler that the program has linked, with its own copy of our code, calls this by name.
+#[unsafe(no_mangle)]
+extern "C" fn kerntape_hand_over() {
+    contain(injection::hand_over_if_preloaded);
+}
+
 /// The function that the caller would have had without us: from the global scope, or else from a
 /// libcupti that was loaded locally, as Python's can be.
 fn real<Function: Copy>(name: &str) -> Option<Function> {

@@ -1,6 +1,8 @@
-//! `libkerntape.so`: the C entry points of the preloaded agent. None lets a panic out.
+//! `libkerntape.so`: the C entry points of the preloaded agent and of the profiler. None lets a panic out.
 
+mod api;
 mod handover;
+mod python;
 
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::mem::MaybeUninit;
@@ -29,13 +31,7 @@ extern "C" fn on_load() {
 /// NVIDIA's driver calls this inside `cuInit`, and unloads a library that answers 0.
 #[unsafe(no_mangle)]
 extern "C" fn InitializeInjection() -> c_int {
-    extern "C" fn on_exit() {
-        contain(injection::finish);
-    }
-    if contain(injection::start) == Some(true) {
-        // SAFETY: the library is never unloaded. Registered after CUPTI's own, this runs before it.
-        unsafe { libc::atexit(on_exit) };
-    }
+    contain(injection::start);
     1
 }
 

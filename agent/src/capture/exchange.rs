@@ -1,7 +1,6 @@
 //! CUPTI's two buffer callbacks, and the lock-free channel from them to the pipeline.
 
 use std::ptr;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 use std::thread::Thread;
@@ -9,9 +8,11 @@ use std::thread::Thread;
 use crossbeam_channel::{Receiver, Sender};
 use cupti_sys::bindings::CUcontext;
 use cupti_sys::{Cupti, Records};
+use parking_lot::Mutex;
 
 use super::buffer::{self, Buffer, Pool};
-use crate::guest;
+use super::lending::Lending;
+use crate::{guest, identity};
 
 /// How far the pipeline may fall behind before records are dropped.
 const MAX_QUEUED_BYTES: usize = 32 << 20;
@@ -31,7 +32,10 @@ pub struct Exchange {
     pool: Pool,
     filled: Channel<Filled>,
     thread_names: Channel<(u64, String)>,
-    reader: OnceLock<Thread>,
+    reader: Mutex<Option<Thread>>,
+    lending: Lending,
+    /// When the forced flush that is under way began, or 0.
+    forced_at: AtomicU64,
     requests: AtomicU64,
     flushes: AtomicU64,
     lent_bytes: AtomicUsize,
@@ -43,18 +47,25 @@ pub struct Exchange {
 struct Filled {
     buffer: Buffer,
     valid_bytes: usize,
+    forced_at: Option<u64>,
 }
 
 impl Exchange {
-    /// It is leaked, as CUPTI can call back until the process has gone.
-    pub(super) fn leak(cupti: Cupti) -> &'static Exchange {
+    /// It is leaked, as CUPTI can call back until the process has gone, and so it is used again.
+    pub(super) fn of(cupti: Cupti) -> &'static Exchange {
+        current().filter(|earlier| earlier.cupti == cupti).unwrap_or_else(|| Exchange::leak(cupti))
+    }
+
+    fn leak(cupti: Cupti) -> &'static Exchange {
         Box::leak(Box::new(Exchange {
             cupti,
             pid: std::process::id(),
             pool: Pool::default(),
             filled: crossbeam_channel::bounded(MAX_QUEUED_BUFFERS),
             thread_names: crossbeam_channel::bounded(MAX_QUEUED_NAMES),
-            reader: OnceLock::new(),
+            reader: Mutex::default(),
+            lending: Lending::default(),
+            forced_at: AtomicU64::new(0),
             requests: AtomicU64::new(0),
             flushes: AtomicU64::new(0),
             lent_bytes: AtomicUsize::new(0),
@@ -72,13 +83,27 @@ impl Exchange {
 
     /// Has `reader` unparked for each buffer. Unlike a blocked receiver, that costs senders no lock.
     pub fn wake_for_buffers(&self, reader: Thread) {
-        self.reader.get_or_init(|| reader);
+        *self.reader.lock() = Some(reader);
     }
 
-    /// Gives `read` the next completed buffer, if there is one.
-    pub fn read_next(&self, read: impl FnOnce(Records)) -> bool {
+    /// How many completed buffers wait to be read.
+    pub fn backlog(&self) -> usize {
+        self.filled.1.len()
+    }
+
+    pub fn mark_lent_buffers(&self) {
+        self.lending.mark();
+    }
+
+    /// Whether all that CUPTI held at the last mark are in the channel, or have been read.
+    pub fn has_marked_buffers_back(&self) -> bool {
+        self.lending.has_marked_back()
+    }
+
+    /// Gives `read` the next completed buffer, if there is one, and the time if it was forced out.
+    pub fn read_next(&self, read: impl FnOnce(Records, Option<u64>)) -> bool {
         let Ok(filled) = self.filled.1.try_recv() else { return false };
-        read(self.records(&filled));
+        read(self.records(&filled), filled.forced_at);
         self.release(filled);
         true
     }
@@ -102,30 +127,36 @@ impl Exchange {
         self.requests.load(Relaxed) > 0
     }
 
-    pub(super) fn note_flush(&self) {
+    pub(super) fn flush(&self, forced: bool) -> Result<(), cupti_sys::Error> {
         self.flushes.fetch_add(1, Relaxed);
+        self.forced_at.store(if forced { identity::now_ns() } else { 0 }, Release);
+        let flushed = self.cupti.flush(forced);
+        self.forced_at.store(0, Release);
+        flushed
     }
 
     fn request(&self) -> Buffer {
         if buffer::is_first_on_this_thread()
-            && let Ok(name) = rustix::thread::name()
+            && let Some(name) = identity::this_threads_name()
         {
-            let thread = rustix::thread::gettid().as_raw_pid() as u64;
-            drop(self.thread_names.0.try_send((thread, name.to_string_lossy().into_owned())));
+            drop(self.thread_names.0.try_send((identity::this_thread(), name)));
         }
         let size = buffer::size_for_this_thread(self.flushes.load(Relaxed));
-        let buffer = if self.lent_bytes() < MAX_LENT_BYTES {
+        let mut buffer = if self.lent_bytes() < MAX_LENT_BYTES {
             self.pool.take(size).unwrap_or_else(|| Buffer::new(size))
         } else {
             Buffer::smallest()
         };
         self.lent_bytes.fetch_add(buffer.size(), AcqRel);
+        *buffer.stamp() = self.lending.lend();
         self.requests.fetch_add(1, Relaxed);
         buffer
     }
 
-    fn complete(&self, filled: Filled) {
-        let size = filled.buffer.size();
+    fn complete(&self, mut buffer: Buffer, valid_bytes: usize) {
+        let (size, stamp) = (buffer.size(), *buffer.stamp());
+        let forced_at = Some(self.forced_at.load(Acquire)).filter(|&time| time != 0);
+        let filled = Filled { buffer, valid_bytes, forced_at };
         let refused = if self.queued_bytes.fetch_add(size, Relaxed) < MAX_QUEUED_BYTES {
             self.filled.0.try_send(filled).err().map(|full| full.into_inner())
         } else {
@@ -138,7 +169,8 @@ impl Exchange {
             self.release(filled);
         }
         self.lent_bytes.fetch_sub(size, AcqRel);
-        if let Some(reader) = self.reader.get() {
+        self.lending.give_back(stamp);
+        if let Some(Some(reader)) = self.reader.try_lock().as_deref() {
             reader.unpark();
         }
     }
@@ -174,6 +206,6 @@ unsafe extern "C" fn on_complete(_: CUcontext, _: u32, start: *mut u8, size: usi
     if let Some(exchange) = current().filter(|_| !start.is_null()) {
         // SAFETY: CUPTI gives back what `on_request` lent it.
         let buffer = unsafe { Buffer::reclaim(start, size) };
-        guest::contain(|| exchange.complete(Filled { buffer, valid_bytes: valid.min(size) }));
+        guest::contain(|| exchange.complete(buffer, valid.min(size)));
     }
 }

@@ -4,6 +4,7 @@ mod buffer;
 mod calls;
 mod devices;
 mod exchange;
+mod lending;
 pub mod search;
 
 use std::path::{Path, PathBuf};
@@ -13,6 +14,8 @@ use std::time::{Duration, Instant};
 use cupti_sys::bindings::*;
 use cupti_sys::{Cupti, Driver, Subscriber};
 use trace_model::{ApiDomain, DeviceProperties};
+
+use crate::labels;
 
 pub use calls::ListedCall;
 pub use exchange::Exchange;
@@ -46,8 +49,6 @@ pub enum Error {
     Taken,
     #[error("{1}. Check that nvidia-smi shows a GPU, and that its driver is new enough for {0}")]
     Refused(PathBuf, cupti_sys::Error),
-    #[error("cannot start a thread ({0}). Raise the limit on processes")]
-    NoThread(#[from] std::io::Error),
 }
 
 /// CUPTI, subscribed to and recording. Dropping it leaves CUPTI free for another client.
@@ -60,6 +61,7 @@ pub struct Capture {
     calls: Vec<ListedCall>,
     enabled_kinds: Vec<CUpti_ActivityKind>,
     enabled_calls: Vec<ListedCall>,
+    traces_whole_graphs: bool,
 }
 
 impl Capture {
@@ -81,12 +83,16 @@ impl Capture {
             driver,
             driver_version,
             subscriber,
-            exchange: Exchange::leak(cupti),
+            exchange: Exchange::of(cupti),
             calls: calls::listed(&cupti),
             enabled_kinds: Vec::new(),
             enabled_calls: Vec::new(),
+            traces_whole_graphs: false,
         };
-        capture.enable().map_err(refused)?;
+        cupti.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM).map_err(refused)?;
+        capture.exchange.register().map_err(refused)?;
+        capture.resume().map_err(refused)?;
+        labels::set_cupti(Some(cupti));
         Ok(capture)
     }
 
@@ -118,7 +124,7 @@ impl Capture {
 
     /// From now on a graph's replay is one record. CUPTI cannot go back to its kernels.
     pub fn trace_whole_graphs(&mut self) -> Result<(), cupti_sys::Error> {
-        self.enable_kind(CUPTI_ACTIVITY_KIND_GRAPH_TRACE)
+        self.enable_kind(CUPTI_ACTIVITY_KIND_GRAPH_TRACE).map(|()| self.traces_whole_graphs = true)
     }
 
     /// Collects the buffers whose work has ended or, if `forced`, all. Returns how many records
@@ -127,9 +133,8 @@ impl Capture {
         if !self.is_active() {
             return 0;
         }
-        self.exchange.note_flush();
         // What a failed flush leaves with CUPTI is counted at the end, by its bytes.
-        drop(self.cupti.flush(forced));
+        drop(self.exchange.flush(forced));
         self.cupti.take_dropped_records().unwrap_or(0)
     }
 
@@ -141,13 +146,14 @@ impl Capture {
             thread::sleep(LAST_WORK / 40);
             dropped += self.flush(false);
         }
-        self.disable();
+        self.pause();
         dropped + self.flush(true)
     }
 
-    fn enable(&mut self) -> Result<(), cupti_sys::Error> {
-        self.cupti.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM)?;
-        self.exchange.register()?;
+    pub fn resume(&mut self) -> Result<(), cupti_sys::Error> {
+        if self.traces_whole_graphs {
+            self.trace_whole_graphs()?;
+        }
         DEVICE_KINDS.into_iter().try_for_each(|kind| self.enable_kind(kind))?;
         self.enable_calls(ApiDomain::Runtime, CUPTI_ACTIVITY_KIND_RUNTIME)?;
         self.enable_calls(ApiDomain::Driver, CUPTI_ACTIVITY_KIND_DRIVER)
@@ -174,7 +180,8 @@ impl Capture {
         Ok(())
     }
 
-    fn disable(&mut self) {
+    /// CUPTI makes no records until [`Self::resume`].
+    pub fn pause(&mut self) {
         for call in self.enabled_calls.drain(..) {
             drop(self.cupti.set_call(calls::cupti_domain(call.domain), call.id, false));
         }
@@ -186,7 +193,8 @@ impl Capture {
 
 impl Drop for Capture {
     fn drop(&mut self) {
-        self.disable();
+        labels::set_cupti(None);
+        self.pause();
         drop(self.cupti.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT));
         drop(self.cupti.unsubscribe(&self.subscriber));
     }

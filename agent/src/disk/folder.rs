@@ -5,9 +5,8 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use trace_model::tape::{chrome_name, partial_chrome_name, segment_name};
-use trace_model::tree::Window;
-use trace_model::{Dictionary, ProcessInfo, chrome};
+use trace_model::tape::{Tape, chrome_name, partial_chrome_name, segment_name};
+use trace_model::{ProcessInfo, chrome};
 
 use super::Piece;
 
@@ -50,19 +49,14 @@ impl Folder {
     }
 
     /// The trace only gets its name once it is whole.
-    pub fn write_chrome(
-        &mut self,
-        process: &ProcessInfo,
-        dictionary: &Dictionary,
-        windows: &[Window],
-    ) -> io::Result<PathBuf> {
-        let events: usize = windows.iter().map(|window| window.events().len()).sum();
-        self.make_room(events as u64 * CHROME_BYTES_PER_EVENT).map_err(|e| self.named(e))?;
+    pub fn write_chrome(&mut self, process: &ProcessInfo, tail: &[Vec<u8>]) -> io::Result<PathBuf> {
+        let tape = Tape::open(tail.iter().map(Vec::as_slice))?;
+        self.make_room(tape.event_count() * CHROME_BYTES_PER_EVENT).map_err(|e| self.named(e))?;
         let whole = self.path.join(chrome_name(&self.stem));
         let partial = self.path.join(partial_chrome_name(&self.stem));
         create(&partial, |file| {
             let mut writer = chrome::Writer::new(file, process)?;
-            windows.iter().try_for_each(|window| writer.window(dictionary, window))?;
+            tape.windows(0..=u64::MAX, |dictionary, window| writer.window(dictionary, window))?;
             writer.finish().map(drop)
         })
         .and_then(|()| fs::rename(&partial, &whole))
@@ -102,7 +96,9 @@ impl Folder {
     }
 
     fn make_room(&mut self, bytes: u64) -> io::Result<()> {
-        fs::create_dir_all(&self.path)?;
+        if !self.is_unbroken {
+            fs::create_dir_all(&self.path)?;
+        }
         if !self.is_claimed {
             self.stem = unused_stem(&self.path, &self.stem)?;
             self.is_claimed = true;

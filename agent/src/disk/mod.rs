@@ -7,23 +7,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fs, io};
 
-use crossbeam_channel::Sender;
 use parking_lot::Mutex;
-use trace_model::tree::Window;
-use trace_model::{Dictionary, ProcessInfo};
+use trace_model::ProcessInfo;
 
 use self::folder::Folder;
-use crate::guest::{self, Worker};
+use crate::guest::{self, Actor};
 use crate::recorder::Shared;
 
-/// At 16,000 events each, about 12 MB of tape.
-const MAX_QUEUED_JOBS: usize = 128;
 const CATCH_UP: Duration = Duration::from_secs(2);
-
-type Job = Box<dyn FnOnce(&mut Folder) + Send>;
 
 /// Some whole chunks of the tape.
 pub struct Piece {
@@ -35,9 +29,8 @@ pub struct Piece {
 /// What a process has to show when it exits.
 pub struct Trace {
     pub process: ProcessInfo,
-    pub dictionary: Dictionary,
-    /// `None` if no Chrome trace is wanted.
-    pub windows: Option<Vec<Window>>,
+    /// The segments of the tape's tail. `None` if no Chrome trace is wanted.
+    pub tail: Option<Vec<Vec<u8>>>,
 }
 
 /// The files that a process has left.
@@ -47,7 +40,7 @@ pub struct Written {
 }
 
 pub struct Disk {
-    jobs: Sender<Job>,
+    thread: Actor<Folder>,
     failures: Arc<Failures>,
 }
 
@@ -74,13 +67,14 @@ impl Failures {
 
 impl Disk {
     pub fn start(path: PathBuf, stem: String, keep: u64) -> io::Result<Disk> {
-        let (jobs, queue) = crossbeam_channel::bounded::<Job>(MAX_QUEUED_JOBS);
-        Worker::spawn("kerntape-disk", move |_| {
+        let thread = Actor::spawn("kerntape-disk", move |inbox| {
             guest::leave_descriptor_table();
             let mut folder = Folder::new(path, stem, keep);
-            queue.into_iter().for_each(|job| job(&mut folder));
+            while inbox.serve(&mut folder) {
+                std::thread::park();
+            }
         })?;
-        Ok(Disk { jobs, failures: Arc::default() })
+        Ok(Disk { thread, failures: Arc::default() })
     }
 
     /// Never waits: if the disk is too far behind, the piece is lost.
@@ -91,7 +85,7 @@ impl Disk {
                 failures.add(events, &error);
             }
         };
-        if self.jobs.try_send(Box::new(job)).is_err() {
+        if !self.thread.post(job) {
             self.fail(events, &"the disk does not keep up");
         }
     }
@@ -125,31 +119,23 @@ impl Disk {
                 }
             }
         };
-        drop(self.jobs.try_send(Box::new(job)));
+        self.thread.post(job);
     }
 
     /// Gives the jobs so far a moment to finish.
     pub fn catch_up(&self) {
-        self.wait_for(Instant::now() + CATCH_UP, |_| ());
+        self.thread.ask(CATCH_UP, |_| ());
     }
 
-    /// Writes the Chrome trace after all that is queued. `None` if that takes past `deadline`.
-    pub fn finish(&self, trace: Trace, deadline: Instant) -> Option<Written> {
-        self.wait_for(deadline, move |folder| {
-            let Trace { process, dictionary, windows } = &trace;
-            let chrome = windows.as_ref().map(|w| folder.write_chrome(process, dictionary, w));
+    /// Writes the Chrome trace after all that is queued. `None` if that takes longer than `limit`.
+    pub fn finish(&self, Trace { process, tail }: Trace, limit: Duration) -> Option<Written> {
+        self.thread.ask(limit, move |folder| {
+            let chrome = tail.map(|tail| folder.write_chrome(&process, &tail));
             Written { tape: folder.oldest_segment(), chrome }
         })
     }
 
-    fn wait_for<T: Send + 'static>(
-        &self,
-        deadline: Instant,
-        job: impl FnOnce(&mut Folder) -> T + Send + 'static,
-    ) -> Option<T> {
-        let (sender, answer) = crossbeam_channel::bounded(1);
-        let job = Box::new(move |folder: &mut Folder| drop(sender.send(job(folder))));
-        self.jobs.send_deadline(job, deadline).ok()?;
-        answer.recv_deadline(deadline).ok()
+    pub fn stop(&self, limit: Duration) {
+        self.thread.finish(limit);
     }
 }

@@ -1,12 +1,17 @@
 //! Good manners inside someone else's process: no panic, signal or unbounded wait reaches the job.
 
+mod actor;
+mod per_process;
 mod stderr;
 mod worker;
 
 use std::panic::{self, AssertUnwindSafe};
 
+pub use actor::{Actor, Inbox};
+pub use per_process::PerProcess;
 pub use stderr::{remember_stderr, say};
-pub use worker::{Stop, Worker, leave_descriptor_table};
+use worker::{Stop, Worker};
+pub use worker::{leave_descriptor_table, wait_my_turn};
 
 /// Runs `work`. A panic costs one line on stderr.
 pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::OnceLock;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Worker;
 
@@ -29,7 +29,7 @@ pub fn say(message: &str) {
     line.push('\n');
     let write = move |_: &_| rustix::io::write(io::stderr(), line.as_bytes());
     if let Ok(writer) = Worker::spawn("kerntape-say", write) {
-        writer.finish(Instant::now() + PATIENCE);
+        writer.finish(PATIENCE);
     }
 }
 

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{io, ptr};
 
 use crossbeam_channel::Receiver;
@@ -21,21 +21,8 @@ pub struct Worker<T> {
 pub struct Stop(Arc<AtomicBool>);
 
 impl Stop {
-    pub fn ask(&self) {
-        self.0.store(true, Ordering::Release);
-    }
-
     pub fn is_asked(&self) -> bool {
         self.0.load(Ordering::Acquire)
-    }
-
-    /// Sleeps for `period`, or less if a stop is asked for. Returns whether to go on.
-    pub fn sleep(&self, period: Duration) -> bool {
-        let end = Instant::now() + period;
-        while !self.is_asked() && Instant::now() < end {
-            thread::park_timeout(end.saturating_duration_since(Instant::now()));
-        }
-        !self.is_asked()
     }
 }
 
@@ -48,20 +35,22 @@ impl<T: Send + 'static> Worker<T> {
         let handle = with_signals_blocked(|| thread::Builder::new().name(name.into()).spawn(run))?;
         Ok(Worker { thread: handle.thread().clone(), stop, result })
     }
+}
 
+impl<T> Worker<T> {
     pub fn thread(&self) -> &Thread {
         &self.thread
     }
 
-    pub fn stop(&self) -> Stop {
-        self.stop.clone()
+    pub fn ask_to_stop(&self) {
+        self.stop.0.store(true, Ordering::Release);
+        self.thread.unpark();
     }
 
     /// Asks it to stop, and gives its result, unless it panicked, is late or has given it already.
-    pub fn finish(&self, deadline: Instant) -> Option<T> {
-        self.stop.ask();
-        self.thread.unpark();
-        self.result.recv_deadline(deadline).ok()?.map_err(|fault| super::say(&fault)).ok()
+    pub fn finish(&self, limit: Duration) -> Option<T> {
+        self.ask_to_stop();
+        self.result.recv_timeout(limit).ok()?.map_err(|fault| super::say(&fault)).ok()
     }
 }
 
@@ -84,4 +73,12 @@ fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
 pub fn leave_descriptor_table() {
     // SAFETY: only this thread's new copy of the table is emptied, and the thread owns nothing in it.
     unsafe { libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) };
+}
+
+/// Keeps this thread from taking the core of one of the job's whenever it is woken. It still gets its
+/// fair share of time.
+pub fn wait_my_turn() {
+    let parameters = MaybeUninit::<libc::sched_param>::zeroed();
+    // SAFETY: zeros are valid parameters, and the policy is only this thread's.
+    unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, parameters.as_ptr()) };
 }

@@ -8,9 +8,10 @@ use trace_model::{
     MemoryKind, Memset, NameId, Peers, UNFINISHED, WaitKind, Work, WorkId,
 };
 
+use super::key::{Habits, Key};
 use crate::capture::ListedCall;
 
-const MAX_KNOWN_KERNELS: usize = 1 << 15;
+const MAX_KNOWN_WORKS: usize = 1 << 15;
 const MAX_EARLY_WAITS: usize = 1 << 12;
 
 /// What was not turned into an event, and how many kernels were nodes of graphs.
@@ -26,23 +27,28 @@ pub struct Decoder {
     listed: Vec<ListedCall>,
     /// By domain and callback id. `None` for a call that is not listed.
     apis: [Vec<Option<ApiId>>; 2],
-    kernels: FxHashMap<KernelKey, KnownKernel>,
-    /// The names of work other than kernels, by its detail with the figures left out.
-    names: FxHashMap<Detail, NameId>,
+    works: Habits<Known>,
+    kernel_names: Vec<KernelName>,
+    name_rows: FxHashMap<(usize, NameId), u32>,
     device_of_context: FxHashMap<u32, u32>,
     /// A wait's record lacks the device, so it stays here until its context has done some work.
     early_waits: Vec<CUpti_ActivitySynchronization>,
     buffers: u64,
+    /// When the buffer at hand was taken from CUPTI, if that was by force.
+    forced_at: Option<u64>,
     pub tally: Tally,
 }
 
-/// The address of a kernel's name, and all the fields that go into its [`Work`].
-type KernelKey = [u64; 10];
-
-struct KnownKernel {
+#[derive(Clone, Copy)]
+struct Known {
     work: WorkId,
+    /// For a kernel, its row in `kernel_names`.
+    name_row: u32,
+}
+
+/// What an address of CUPTI's holds. It could be reused, so it is checked once in each buffer.
+struct KernelName {
     name: NameId,
-    /// The last buffer in which the address was seen to hold that name. CUPTI could reuse it.
     checked_in: u64,
 }
 
@@ -78,11 +84,13 @@ impl Decoder {
         let mut decoder = Decoder {
             listed: listed.to_vec(),
             apis: Default::default(),
-            kernels: FxHashMap::default(),
-            names: FxHashMap::default(),
+            works: Habits::default(),
+            kernel_names: Vec::new(),
+            name_rows: FxHashMap::default(),
             device_of_context: FxHashMap::default(),
             early_waits: Vec::new(),
             buffers: 0,
+            forced_at: None,
             tally: Tally::default(),
         };
         decoder.move_to(dictionary);
@@ -91,8 +99,7 @@ impl Decoder {
 
     /// Forgets the ids of the dictionary before.
     pub fn move_to(&mut self, dictionary: &mut Dictionary) {
-        self.kernels.clear();
-        self.names.clear();
+        self.forget_works();
         for &ListedCall { domain, id, name } in &self.listed {
             let apis = &mut self.apis[domain as usize];
             apis.resize(apis.len().max(id as usize + 1), None);
@@ -101,15 +108,23 @@ impl Decoder {
         }
     }
 
-    pub fn decode(&mut self, mut records: Records, dictionary: &mut Dictionary, out: &mut Events) {
+    pub fn decode(
+        &mut self,
+        mut records: Records,
+        forced_at: Option<u64>,
+        dictionary: &mut Dictionary,
+        out: &mut Events,
+    ) {
+        self.forced_at = forced_at;
         self.buffers += 1;
         let contexts = self.device_of_context.len();
         for record in records.by_ref() {
             macro_rules! other_work {
-                ($record:expr, $detail:expr, $graph_node:expr) => {{
-                    let detail = $detail;
-                    let work = work!($record, self.name(detail, dictionary), detail, $graph_node);
-                    let work = self.intern(work, dictionary);
+                ($record:expr, $key:expr, $detail:expr, $graph_node:expr) => {{
+                    let work = self.other_work($key, dictionary, |dictionary| {
+                        let detail = $detail;
+                        work!($record, name(&detail, dictionary), detail, $graph_node)
+                    });
                     self.push($record.start, $record.end, $record.correlationId, work, 0, out);
                 }};
             }
@@ -120,7 +135,9 @@ impl Decoder {
                     self.tally.graph_kernels += u64::from(kernel.graphId != 0);
                     self.push(kernel.start, kernel.end, kernel.correlationId, work, 0, out);
                 }
-                Record::Memcpy(copy) => other_work!(copy, copy!(copy, None), copy.graphNodeId),
+                Record::Memcpy(copy) => {
+                    other_work!(copy, Key::of_copy(copy), copy!(copy, None), copy.graphNodeId)
+                }
                 Record::PeerCopy(copy) => {
                     let peers = Peers {
                         source_device: copy.srcDeviceId,
@@ -128,14 +145,19 @@ impl Decoder {
                         destination_device: copy.dstDeviceId,
                         destination_context: copy.dstContextId,
                     };
-                    other_work!(copy, copy!(copy, Some(peers)), copy.graphNodeId);
+                    other_work!(
+                        copy,
+                        Key::of_peer_copy(copy),
+                        copy!(copy, Some(peers)),
+                        copy.graphNodeId
+                    );
                 }
                 Record::Memset(set) => {
                     let memory = MemoryKind::from_cupti(set.memoryKind.into());
                     let memset = Memset { bytes: set.bytes, memory, value: set.value };
-                    other_work!(set, Detail::Memset(memset), set.graphNodeId);
+                    other_work!(set, Key::of_memset(set), Detail::Memset(memset), set.graphNodeId);
                 }
-                Record::Graph(graph) => other_work!(graph, Detail::Graph, 0),
+                Record::Graph(graph) => other_work!(graph, Key::of_graph(graph), Detail::Graph, 0),
                 Record::Wait(wait) => self.wait(wait, dictionary, out),
                 Record::Other(_) => self.tally.filtered += 1,
             }
@@ -171,13 +193,14 @@ impl Decoder {
 
     #[inline]
     fn kernel(&mut self, record: KernelRecord, dictionary: &mut Dictionary) -> WorkId {
-        let key = kernel_key(&record);
-        if let Some(known) = self.kernels.get_mut(&key)
-            && (known.checked_in == self.buffers
-                || dictionary[known.name].as_bytes() == record.name().to_bytes())
-        {
-            known.checked_in = self.buffers;
-            return known.work;
+        if let Some(Known { work, name_row }) = self.works.get(&Key::of_kernel(&record)) {
+            let KernelName { name, checked_in } = &mut self.kernel_names[name_row as usize];
+            if *checked_in == self.buffers
+                || dictionary[*name].as_bytes() == record.name().to_bytes()
+            {
+                *checked_in = self.buffers;
+                return work;
+            }
         }
         self.new_kernel(record, dictionary)
     }
@@ -196,13 +219,54 @@ impl Decoder {
             ..Kernel::default()
         };
         let work = work!(record, name, Detail::Kernel(shape), record.graphNodeId);
-        let work = self.intern(work, dictionary);
-        if self.kernels.len() >= MAX_KNOWN_KERNELS {
-            self.kernels.clear();
+        self.make_room();
+        let name_row = *self.name_rows.entry((record.name.addr(), name)).or_insert_with(|| {
+            self.kernel_names.push(KernelName { name, checked_in: self.buffers });
+            self.kernel_names.len() as u32 - 1
+        });
+        self.learn(Key::of_kernel(&record), work, name_row, dictionary)
+    }
+
+    #[inline]
+    fn other_work(
+        &mut self,
+        key: Key,
+        dictionary: &mut Dictionary,
+        new: impl FnOnce(&mut Dictionary) -> Work,
+    ) -> WorkId {
+        match self.works.get(&key) {
+            Some(known) => known.work,
+            None => {
+                self.make_room();
+                self.learn(key, new(dictionary), 0, dictionary)
+            }
         }
-        let known = KnownKernel { work, name, checked_in: self.buffers };
-        self.kernels.insert(kernel_key(&record), known);
+    }
+
+    #[cold]
+    fn learn(
+        &mut self,
+        key: Key,
+        work: Work,
+        name_row: u32,
+        dictionary: &mut Dictionary,
+    ) -> WorkId {
+        self.device_of_context.insert(work.context, work.device);
+        let work = dictionary.work(work);
+        self.works.insert(key, Known { work, name_row });
         work
+    }
+
+    fn make_room(&mut self) {
+        if self.works.len().max(self.kernel_names.len()) >= MAX_KNOWN_WORKS {
+            self.forget_works();
+        }
+    }
+
+    fn forget_works(&mut self) {
+        self.works = Habits::default();
+        self.kernel_names.clear();
+        self.name_rows.clear();
     }
 
     fn wait(
@@ -218,34 +282,14 @@ impl Decoder {
             }
             return self.early_waits.push(*wait);
         };
-        let kind = WaitKind::from_cupti(wait.type_);
-        let detail = Detail::Wait(kind);
-        let name = self.name(detail, dictionary);
-        // CUPTI's mark for a field that does not apply is also `Work::NO_STREAM`.
-        let stream = wait.streamId;
-        let work = Work { name, device, context, stream, graph: 0, graph_node: 0, detail };
+        let work = self.other_work(Key::of_wait(wait, device), dictionary, |dictionary| {
+            let detail = Detail::Wait(WaitKind::from_cupti(wait.type_));
+            // CUPTI's mark for a field that does not apply is also `Work::NO_STREAM`.
+            let (name, stream) = (name(&detail, dictionary), wait.streamId);
+            Work { name, device, context, stream, graph: 0, graph_node: 0, detail }
+        });
         let event = Some(wait.cudaEventId).filter(|&id| id != CUPTI_SYNCHRONIZATION_INVALID_VALUE);
-        let work = dictionary.work(work);
         self.push(wait.start, wait.end, wait.correlationId, work, event.unwrap_or(0), out);
-    }
-
-    fn intern(&mut self, work: Work, dictionary: &mut Dictionary) -> WorkId {
-        self.device_of_context.insert(work.context, work.device);
-        dictionary.work(work)
-    }
-
-    fn name(&mut self, detail: Detail, dictionary: &mut Dictionary) -> NameId {
-        let bare = match detail {
-            Detail::Memcpy(copy) => Detail::Memcpy(Memcpy { bytes: 0, peers: None, ..copy }),
-            Detail::Memset(set) => Detail::Memset(Memset { bytes: 0, value: 0, ..set }),
-            other => other,
-        };
-        *self.names.entry(bare).or_insert_with(|| match bare {
-            Detail::Memcpy(copy) => dictionary.name(&copy.name()),
-            Detail::Memset(set) => dictionary.name(&set.name()),
-            Detail::Wait(kind) => dictionary.name(kind.label()),
-            Detail::Graph | Detail::Kernel(_) => dictionary.name("CUDA graph"),
-        })
     }
 
     #[inline]
@@ -258,6 +302,8 @@ impl Decoder {
 
     #[inline]
     fn times(&mut self, start: u64, end: u64) -> Option<(u64, u64)> {
+        // Work that was still queued has no times at all.
+        let start = if start == 0 && end == 0 { self.forced_at.unwrap_or(0) } else { start };
         let end = if end == 0 { UNFINISHED } else { end };
         if start == 0 || end < start {
             self.tally.no_timestamp += 1;
@@ -267,20 +313,12 @@ impl Decoder {
     }
 }
 
-#[inline]
-fn kernel_key(record: &CUpti_ActivityKernel8) -> KernelKey {
-    let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
-    let signed = |low: i32, high: i32| pair(low.cast_unsigned(), high.cast_unsigned());
-    [
-        record.name.addr() as u64,
-        pair(record.deviceId, record.contextId),
-        pair(record.streamId, record.gridX.cast_unsigned()),
-        signed(record.gridY, record.gridZ),
-        signed(record.blockX, record.blockY),
-        signed(record.blockZ, record.staticSharedMemory),
-        pair(record.dynamicSharedMemory.cast_unsigned(), record.localMemoryPerThread),
-        pair(record.graphId, record.registersPerThread.into()),
-        record.graphNodeId,
-        record.localMemoryTotal_v2,
-    ]
+/// Of work other than kernels.
+fn name(detail: &Detail, dictionary: &mut Dictionary) -> NameId {
+    match detail {
+        Detail::Memcpy(copy) => dictionary.name(&copy.name()),
+        Detail::Memset(set) => dictionary.name(&set.name()),
+        Detail::Wait(kind) => dictionary.name(kind.label()),
+        Detail::Graph | Detail::Kernel(_) => dictionary.name("CUDA graph"),
+    }
 }

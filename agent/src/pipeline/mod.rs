@@ -1,173 +1,208 @@
-//! The thread that turns CUPTI's buffers into the tape and the event trees.
+//! The thread that turns CUPTI's buffers and the threads' logs into events, and passes them on.
 
+mod choice;
 mod decode;
-mod recent;
+mod files;
+mod key;
+mod store;
 mod tape;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
+use cupti_sys::Records;
 use rustc_hash::FxHashSet;
 use trace_model::{Dictionary, Events, Renumbering};
 
 use self::decode::Decoder;
-pub use self::recent::EVENTS_AT_EXIT;
-use self::recent::Recent;
-use self::tape::TapeWriter;
-use crate::Options;
-use crate::capture::{Exchange, ListedCall};
+pub use self::files::Files;
+pub use self::store::{Cut, Store};
+pub use self::tape::EVENTS_AT_EXIT;
+use crate::capture::{Capture, Exchange};
 use crate::disk::{Disk, Trace};
-use crate::guest::{self, Stop};
+use crate::guest::{self, Inbox};
+use crate::host::{Hub, Reader};
 use crate::recorder::Shared;
 
 /// A batch becomes one chunk of the tape. Larger ones compress no better, and leave the cache.
 const BATCH_EVENTS: usize = 1 << 14;
 const BATCH_AGE: Duration = Duration::from_millis(200);
+/// A batch that fills this fast means over 3 million events a second.
+const HURRY_BELOW: Duration = Duration::from_millis(5);
 /// For a job that starts a thread for each request.
 const MAX_NAMED_THREADS: usize = 4096;
 
 pub struct Pipeline {
-    exchange: &'static Exchange,
+    /// `None` if the GPU is not recorded.
+    exchange: Option<&'static Exchange>,
+    decoder: Decoder,
+    host: Reader,
     shared: Arc<Shared>,
     disk: Arc<Disk>,
     dictionary: Dictionary,
     dictionary_limit: usize,
-    decoder: Decoder,
     batch: Events,
-    tape: TapeWriter,
-    /// `None` if no Chrome trace is wanted.
-    recent: Option<Recent>,
+    delivered_at: Instant,
     threads: FxHashSet<u64>,
-    has_events: bool,
+    files: Option<Files>,
+    /// While a profile runs.
+    pub store: Option<Store>,
 }
 
 impl Pipeline {
     pub fn new(
-        options: &Options,
-        exchange: &'static Exchange,
-        calls: &[ListedCall],
+        capture: Option<&Capture>,
+        hub: Arc<Hub>,
+        files: Option<Files>,
         shared: Arc<Shared>,
         disk: Arc<Disk>,
     ) -> Pipeline {
         let mut dictionary = Dictionary::default();
         Pipeline {
-            exchange,
+            exchange: capture.map(Capture::exchange),
+            decoder: Decoder::new(capture.map(Capture::calls).unwrap_or_default(), &mut dictionary),
+            host: Reader::new(hub),
             shared,
             disk,
-            decoder: Decoder::new(calls, &mut dictionary),
             dictionary,
             dictionary_limit: Dictionary::FULL_BYTES,
             batch: Events::default(),
-            tape: TapeWriter::new(options.keep),
-            recent: options.json.then(Recent::default),
+            delivered_at: Instant::now(),
             threads: FxHashSet::default(),
-            has_events: false,
+            files,
+            store: None,
         }
     }
 
-    /// Returns the trace at exit, or `None` if the process never used a GPU.
-    pub fn run(mut self, stop: &Stop) -> Option<Trace> {
-        let mut delivered_at = Instant::now();
-        loop {
-            // Asked first, so that the buffers of the last flush are in the channel by now.
-            let stopping = stop.is_asked();
-            let Pipeline { exchange, decoder, dictionary, batch, .. } = &mut self;
-            let read = exchange.read_next(|records| decoder.decode(records, dictionary, batch));
-            if self.batch.len() >= BATCH_EVENTS || delivered_at.elapsed() >= BATCH_AGE {
-                self.deliver();
-                delivered_at = Instant::now();
-            }
-            match (read, stopping) {
-                (true, _) => {}
-                (false, true) => return self.finish(),
-                (false, false) => {
-                    thread::park_timeout(BATCH_AGE.saturating_sub(delivered_at.elapsed()));
-                }
+    /// Returns the trace at exit, or `None` if no files are due.
+    pub fn run(mut self, inbox: &Inbox<Pipeline>) -> Option<Trace> {
+        guest::wait_my_turn();
+        let mut due = Instant::now() + BATCH_AGE;
+        while inbox.serve(&mut self) {
+            if Instant::now() >= due {
+                self.catch_up();
+                due = Instant::now() + BATCH_AGE;
+            } else if !self.read_some() {
+                thread::park_timeout(due.saturating_duration_since(Instant::now()));
             }
         }
+        self.finish()
     }
 
-    /// Passes the batch on to the tape and the builder.
+    /// Passes on all that has been recorded up to now.
+    pub fn catch_up(&mut self) {
+        (0..self.backlog()).for_each(|_| _ = self.read_some());
+        self.host.sweep(&mut self.dictionary, &mut self.batch);
+        self.deliver();
+    }
+
+    /// When the profile's step called `name` ended. With `at_once` it stops waiting for its spans.
+    pub fn end_of_step(&mut self, name: &str, about: u64, at_once: bool) -> Option<u64> {
+        self.catch_up();
+        if at_once {
+            self.host.settle_steps(&mut self.batch);
+            self.deliver();
+        }
+        self.store.as_ref()?.end_of_step(name, about, &self.dictionary)
+    }
+
+    /// The profile's events of these stretches of time.
+    pub fn cut(&mut self, stretches: &[Range<u64>]) -> Cut {
+        // Twice, for the spans that were ended by another thread than their own.
+        (0..2).for_each(|_| self.catch_up());
+        let held = self.host.held().map(|span| *span).collect();
+        let cut = self.store.as_ref().map(|store| store.cut(stretches, held, &self.dictionary));
+        cut.unwrap_or_default()
+    }
+
+    fn backlog(&self) -> usize {
+        self.host.backlog().max(self.exchange.map_or(0, Exchange::backlog))
+    }
+
+    /// Reads one buffer and one chunk. Returns whether there was either.
+    fn read_some(&mut self) -> bool {
+        let Pipeline { exchange, decoder, host, dictionary, batch, .. } = self;
+        let decode =
+            |records: Records, forced_at| decoder.decode(records, forced_at, dictionary, batch);
+        let had_buffer = exchange.is_some_and(|exchange| exchange.read_next(decode));
+        let had_chunk = host.read_next(dictionary, batch);
+        if self.batch.len() >= BATCH_EVENTS {
+            self.deliver();
+        }
+        had_buffer || had_chunk
+    }
+
     fn deliver(&mut self) {
         self.name_threads();
         self.count();
-        let process = self.shared.process.lock();
-        self.has_events |= !self.batch.is_empty() || process.losses.describe().is_some();
-        if !self.has_events || self.batch.is_empty() && !self.tape.is_behind(&process) {
-            return;
+        if let Some(store) = &mut self.store {
+            store.push(&self.batch);
         }
-        self.tape.write(&self.batch, &self.dictionary, &process, &self.disk);
-        drop(process);
-        if let Some(recent) = &mut self.recent {
-            // The copy has no spare capacity, and the batch stays in the cache.
-            recent.push(self.batch.clone(), &self.dictionary);
+        // A larger tape is better than lost records.
+        let hurry = self.batch.len() >= BATCH_EVENTS && self.delivered_at.elapsed() < HURRY_BELOW;
+        self.delivered_at = Instant::now();
+        if let Some(files) = &mut self.files {
+            files.tape.hurry(hurry);
+            self.host.announce(&mut self.batch);
+            files.push(&self.batch, &self.dictionary, &self.shared, &self.disk);
         }
-        self.batch.calls.clear();
-        self.batch.device.clear();
+        self.batch.clear();
         if self.dictionary.bytes() > self.dictionary_limit {
             self.renew_dictionary();
-        }
-        if let Some(complaint) = self.disk.take_complaint() {
-            guest::say(&complaint);
         }
     }
 
     fn count(&mut self) {
         let tally = mem::take(&mut self.decoder.tally);
-        let (dropped, dropped_unreadable) = self.exchange.take_dropped();
+        let (dropped, dropped_unreadable) = self.exchange.map_or((0, 0), Exchange::take_dropped);
         self.shared.graph_kernels.fetch_add(tally.graph_kernels, Relaxed);
         let mut process = self.shared.process.lock();
         process.filtered_records += tally.filtered;
         process.losses.no_timestamp += tally.no_timestamp;
-        process.losses.pipeline_behind += dropped;
+        process.losses.pipeline_behind += dropped + self.host.take_lost();
         process.losses.unreadable_bytes += tally.unreadable_bytes + dropped_unreadable;
     }
 
     fn name_threads(&mut self) {
-        for (thread, name) in self.exchange.take_thread_names() {
-            if self.threads.len() < MAX_NAMED_THREADS && self.threads.insert(thread) {
+        let mut is_new =
+            |thread| self.threads.len() < MAX_NAMED_THREADS && self.threads.insert(thread);
+        let told = self.exchange.into_iter().flat_map(Exchange::take_thread_names);
+        for (thread, name) in told.chain(self.host.thread_names.drain(..)) {
+            if is_new(thread) {
                 self.shared.process.lock().thread_names.insert(thread, name);
             }
         }
         let runs = self.batch.calls.chunk_by(|a, b| a.thread == b.thread);
-        let unnamed: Vec<u64> = (runs.map(|calls| calls[0].thread))
-            .filter(|&thread| self.threads.len() < MAX_NAMED_THREADS && self.threads.insert(thread))
-            .collect();
+        let unnamed: Vec<u64> = runs.map(|calls| calls[0].thread).filter(|&t| is_new(t)).collect();
         if !unnamed.is_empty() {
             self.disk.name_threads(unnamed, self.shared.clone());
         }
     }
 
-    /// Keeps memory flat in a job whose shapes never repeat.
+    /// Keeps memory flat in a job whose names or shapes never repeat.
     fn renew_dictionary(&mut self) {
         let (full, mut by) = (mem::take(&mut self.dictionary), Renumbering::default());
-        if let Some(recent) = &mut self.recent {
-            recent.renumber(&mut by, &full, &mut self.dictionary);
+        if let Some(files) = &mut self.files {
+            files.renumber(&mut by, &full, &mut self.dictionary);
         }
-        self.tape.renumber(&mut by, &full, &mut self.dictionary);
+        self.host.renumber(&mut by, &full, &mut self.dictionary);
         self.decoder.move_to(&mut self.dictionary);
+        if let Some(store) = &mut self.store {
+            store.retire(full);
+        }
         let room = Dictionary::FULL_BYTES / 4;
         self.dictionary_limit = Dictionary::FULL_BYTES.max(self.dictionary.bytes() + room);
     }
 
     fn finish(mut self) -> Option<Trace> {
+        self.store = None;
+        (0..2).for_each(|_| self.catch_up());
+        self.host.settle_steps(&mut self.batch);
         self.decoder.finish();
         self.deliver();
-        if !self.has_events {
-            return None;
-        }
-        self.disk.catch_up();
-        self.shared.process.lock().complete = true;
-        self.deliver();
-
-        let mut process = self.shared.process.lock().clone();
-        let windows = self.recent.map(|recent| {
-            let (windows, omitted) = recent.finish(&self.dictionary);
-            process.omitted_events = omitted;
-            windows.into()
-        });
-        Some(Trace { process, dictionary: self.dictionary, windows })
+        self.files?.finish(&self.dictionary, &self.shared, &self.disk)
     }
 }

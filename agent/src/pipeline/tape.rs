@@ -2,10 +2,18 @@
 
 use std::time::{Duration, Instant};
 
-use trace_model::tape::{Encoder, Error};
+use trace_model::tape::{Encoder, Error, Opening, Tail};
 use trace_model::{Dictionary, Events, ProcessInfo, Renumbering};
 
+use crate::Options;
 use crate::disk::{Disk, Piece};
+
+/// How many of a run's last events its Chrome trace holds, about what viewers can open.
+pub const EVENTS_AT_EXIT: u64 = 1_000_000;
+/// They take about 4 MB, unless their names never repeat.
+const MAX_TAIL_BYTES: usize = 24 << 20;
+/// The tail is shortened by this many events at a time.
+const STRETCH_EVENTS: u64 = 1 << 15;
 
 const MAX_SEGMENT_BYTES: u64 = 64 << 20;
 /// Deleting a segment then frees a small share of what is kept.
@@ -18,16 +26,21 @@ pub struct TapeWriter {
     segment_limit: u64,
     /// `None` when the next piece must begin a segment.
     segment_bytes: Option<u64>,
+    /// `None` if no Chrome trace is wanted.
+    tail: Option<Tail>,
+    stretch_events: u64,
     stated: ProcessInfo,
     stated_at: Instant,
 }
 
 impl TapeWriter {
-    pub fn new(keep: u64) -> TapeWriter {
+    pub fn new(options: &Options) -> TapeWriter {
         TapeWriter {
             encoder: Encoder::default(),
-            segment_limit: (keep / MIN_SEGMENTS).min(MAX_SEGMENT_BYTES),
+            segment_limit: (options.keep / MIN_SEGMENTS).min(MAX_SEGMENT_BYTES),
             segment_bytes: None,
+            tail: options.json.then(|| Tail::new(EVENTS_AT_EXIT, MAX_TAIL_BYTES)),
+            stretch_events: 0,
             stated: ProcessInfo::default(),
             stated_at: Instant::now(),
         }
@@ -57,10 +70,20 @@ impl TapeWriter {
         if disk.take_failure() || self.segment_bytes >= Some(self.segment_limit) {
             self.segment_bytes = None;
         }
-        let begins_segment = self.segment_bytes.is_none();
+        let opening = match self.segment_bytes {
+            None => Opening::Segment,
+            Some(_) if self.stretch_events >= STRETCH_EVENTS => Opening::Restatement,
+            Some(_) => Opening::Plain,
+        };
         let count = events.len() as u64;
-        match self.encode(events, dictionary, process) {
+        self.stretch_events =
+            count + if opening == Opening::Plain { self.stretch_events } else { 0 };
+        match self.encode(opening, events, dictionary, process) {
             Ok(bytes) => {
+                if let Some(tail) = &mut self.tail {
+                    tail.push(&bytes, opening);
+                }
+                let begins_segment = opening == Opening::Segment;
                 *self.segment_bytes.get_or_insert(0) += bytes.len() as u64;
                 disk.append(Piece { bytes, begins_segment, events: count });
             }
@@ -68,23 +91,34 @@ impl TapeWriter {
         }
     }
 
+    pub fn hurry(&mut self, hurry: bool) {
+        self.encoder.hurry(hurry);
+    }
+
     pub fn renumber(&mut self, by: &mut Renumbering, from: &Dictionary, to: &mut Dictionary) {
         self.encoder.renumber(by, from, to);
         self.segment_bytes = None;
     }
 
+    pub fn into_tail(self) -> Option<Tail> {
+        self.tail
+    }
+
     fn encode(
         &mut self,
+        opening: Opening,
         events: &Events,
         dictionary: &Dictionary,
         process: &ProcessInfo,
     ) -> Result<Vec<u8>, Error> {
         let mut bytes = Vec::new();
-        if self.segment_bytes.is_none() {
+        if opening == Opening::Segment {
             // The end mark must come last.
             let running = ProcessInfo { complete: false, ..process.clone() };
             self.encoder.start_segment(&running, dictionary, &mut bytes)?;
             self.stated = running;
+        } else if opening == Opening::Restatement {
+            self.encoder.restate_open_spans(dictionary, &mut bytes)?;
         }
         self.encoder.events(events, dictionary, &mut bytes)?;
         if self.is_behind(process) || self.stated_at.elapsed() >= INFO_PERIOD {

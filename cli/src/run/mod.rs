@@ -12,7 +12,7 @@ use std::process::{Command, ExitCode};
 
 use agent::injection::{self, LIBRARY_NAME};
 use agent::{Options, SETTINGS, Setting};
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
 
 use self::rescue::Rescue;
@@ -100,13 +100,12 @@ fn configure(command: &mut Command, settings: &Settings) -> Result<Options> {
     let mut options = Options::default();
     for (setting, value) in &settings.0 {
         if !value.is_empty() {
-            (setting.apply)(&mut options, value).map_err(|expected| {
-                anyhow!("--{} ({}) is {value:?}, but {expected}", setting.name, setting.variable())
-            })?;
+            let label = format!("--{} ({})", setting.name, setting.variable());
+            setting.apply_as(&label, &mut options, value).map_err(Error::msg)?;
         }
         command.env(setting.variable(), value);
     }
-    options.output = std::path::absolute(&options.output)?;
+    options.make_output_absolute();
     let nearest = options.output.ancestors().find(|path| path.exists()).unwrap_or(Path::new("/"));
     tempfile::tempfile_in(nearest)
         .map_err(|error| io::Error::from(error.kind()))

@@ -43,7 +43,7 @@ impl<'a> Rescue<'a> {
         let inputs = inspect::open(segments)?;
         for recording in inputs.processes.iter().filter(|one| has_ended_here(one.info())) {
             let _ = fs::remove_file(self.folder.join(partial_chrome_name(stem)));
-            let omitted = export::chrome_of_last(recording, agent::EVENTS_AT_EXIT as u64, &path)?;
+            let omitted = export::chrome_of_last(recording, agent::EVENTS_AT_EXIT, &path)?;
             let mut parts = vec![
                 format!("process {} died without a trace", recording.info().pid),
                 agent::describe_chrome_trace(&path, omitted),

@@ -63,7 +63,7 @@ impl Collection {
         self.has_phases |= !event.ph.is_null();
         match event.ph.bare() {
             b"X" | b"B" => return self.add_slice(event),
-            b"i" | b"I" => return self.add_instant(event),
+            b"i" | b"I" | b"C" => return self.add_instant(event),
             b"E" => {
                 if let Some(time) = time(event)? {
                     let edge = Edge { tid: convert::id(event.tid), time, begun: None };
@@ -123,7 +123,13 @@ impl Collection {
 
     fn add_instant(&mut self, event: &Event) -> Result<(), Fault> {
         let is_supplement = event.cat.bare() == b"op_supplement";
-        if !is_supplement && event.name.bare() != b"[memory]" {
+        let kind = match (event.ph.bare(), event.cat.bare()) {
+            (b"C", b"counter") if !event.arg("value").is_null() => Some(SpanKind::Counter),
+            (b"C", _) => return Ok(()),
+            (_, b"mark") => Some(SpanKind::Mark),
+            _ => None,
+        };
+        if kind.is_none() && !is_supplement && event.name.bare() != b"[memory]" {
             return Ok(());
         }
         let Some(time) = time(event)? else {
@@ -133,7 +139,9 @@ impl Collection {
         let at = Place { start: time, end: time, thread: convert::id(event.tid) };
         let group = self.groups.entry(convert::id(event.pid)).or_default();
         group.is_kineto_host = true;
-        if is_supplement {
+        if let Some(kind) = kind {
+            group.events.spans.push(convert::span(event, kind, at, &mut self.dictionary));
+        } else if is_supplement {
             group.events.supplements.push(convert::supplement(event, at));
         } else {
             group.events.memory.push(convert::memory(event, at, &mut self.dictionary));

@@ -83,7 +83,12 @@ pub(super) fn span(event: &Event, kind: SpanKind, at: Place, dictionary: &mut Di
     let stated = Some(event.arg("type")).filter(|kind| !kind.is_null());
     let kind = stated.and_then(|kind| kind.parse().ok()).unwrap_or(kind);
     let name = dictionary.name(&event.name.text());
-    Span { start: at.start, end: at.end, thread: at.thread, name, kind }
+    let fields = match kind {
+        SpanKind::Counter => Some(format!("{{\"value\":{}}}", event.arg("value").text()).into()),
+        _ => Some(event.arg("fields")).filter(|fields| !fields.is_null()).map(Value::text),
+    };
+    let fields = fields.map(|json| dictionary.name(&json));
+    Span { start: at.start, end: at.end, thread: at.thread, name, fields, kind }
 }
 
 pub(super) fn call(

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use trace_model::Losses;
+use trace_model::{Losses, Trace};
 
 pub use self::findings::{Finding, FindingKind};
 pub use self::fold::Fold;
@@ -99,12 +99,22 @@ impl Summary {
     pub fn of(paths: &[impl AsRef<Path>], names: &KernelNames) -> Result<Summary, Error> {
         let Inputs { processes, warnings, start_ns, .. } =
             crate::open_each(paths, |recording| Process::of(&recording, names))?;
+        Ok(Summary::new(processes, warnings, start_ns))
+    }
+
+    /// Of a trace in memory, as the profiling crate returns it.
+    pub fn of_trace(trace: &Trace, names: &KernelNames) -> Result<Summary, Error> {
+        let process = Process::of(&trace.clone().into(), names)?;
+        Ok(Summary::new(vec![process], Vec::new(), trace.process().start_ns))
+    }
+
+    fn new(processes: Vec<Process>, warnings: Vec<String>, start_ns: u64) -> Summary {
         let mut all = KernelTimes::default();
         processes.iter().flat_map(|process| &process.kernel_times).for_each(|time| all.add(time));
         let mut top_kernels = all.ranked();
         top_kernels.truncate(LISTED);
         let findings = findings::of(&processes, start_ns);
-        Ok(Summary { start_ns, processes, top_kernels, findings, warnings })
+        Summary { start_ns, processes, top_kernels, findings, warnings }
     }
 }
 

@@ -114,7 +114,13 @@ prop_compose! {
         let mut dictionary = Dictionary::default();
         let mut events = Events { supplements, ..Events::default() };
         for ((start, end), thread, name, kind) in spans {
-            events.spans.push(Span { start, end, thread, name: dictionary.name(&name), kind });
+            let end = if kind.is_instant() { start } else { end };
+            let fields = match kind {
+                SpanKind::Counter => Some(serde_json::json!({"value": start as f64 / 7.0})),
+                _ => (start % 2 == 0).then(|| serde_json::json!({&name: [&name], "type": 1})),
+            };
+            let fields = fields.map(|fields| dictionary.name(&fields.to_string()));
+            events.spans.push(Span { start, end, thread, name: dictionary.name(&name), fields, kind });
         }
         for ((start, end), thread, name, correlation, (is_driver, callback_id)) in calls {
             let domain = if is_driver { ApiDomain::Driver } else { ApiDomain::Runtime };

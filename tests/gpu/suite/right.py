@@ -6,7 +6,7 @@ import time
 
 from .case import Run, Skipped, case, check
 from .compare import check_known_work, check_like_torch
-from .jobs import agent, framework, kerntape, native
+from .jobs import Tool, agent, framework, kerntape, native
 from .trace import WORK, Trace, recorded
 
 # The case whose trace is always kept.
@@ -33,6 +33,15 @@ def known_work(run: Run) -> None:
     (summary,) = json.loads(kerntape("summary", "--json", output))["processes"]
     counts = [summary[key] for key in ("kernels", "memcpys", "memsets")]
     check(counts == [len(trace.of(cat)) for cat in WORK], f"the summary counts {counts}")
+
+
+@case(seconds=40)
+def profiling_crate(run: Run) -> None:
+    job = native(run, "profile-cases", Tool())
+    report = job.report()
+    job.finish()
+    run.findings["cases"] = report["cases"]
+    check(not report["failures"], "; ".join(report["failures"][:5]))
 
 
 @case(seconds=30)

@@ -21,10 +21,10 @@ fn replay(kernels: u64, records: u64, rate: &str) -> Job {
     job
 }
 
-/// The summary of the Chrome trace alone.
-fn of_json(outcome: &Outcome) -> Value {
-    let arguments = format!("summary --json {}", outcome.files(".json")[0].display());
-    serde_json::from_str::<Value>(&outcome.kerntape(&arguments)).unwrap()["processes"][0].take()
+/// How many events the Chrome trace has, and how many it says came before them.
+fn in_json(outcome: &Outcome) -> (u64, u64) {
+    let trace = inspect::chrome::read_file(&outcome.files(".json")[0]).unwrap().remove(0);
+    (trace.events.len() as u64, trace.info.omitted_events)
 }
 
 fn number(value: &Value) -> u64 {
@@ -35,10 +35,9 @@ fn number(value: &Value) -> u64 {
 fn past_a_million_events_the_trace_has_the_last_and_the_tape_has_all() {
     let outcome = replay(500, 1_500_000, "5e5").succeed();
     assert_eq!(outcome.summary()[0]["kernels"], 750_000);
-    let trace = of_json(&outcome);
-    let omitted = number(&trace["detail"]["omitted_events"]);
-    assert!((350_000..=500_000).contains(&omitted), "{omitted}");
-    assert_eq!(number(&trace["kernels"]) * 2 + omitted, 1_500_000);
+    let (kept, omitted) = in_json(&outcome);
+    assert!((1_000_000..1_100_000).contains(&kept), "{kept}");
+    assert_eq!(kept + omitted, 1_500_000);
     assert!(outcome.stderr.contains(&format!("without the first {omitted} events")));
     assert!(outcome.stderr.contains("kerntape export"));
 }
@@ -72,9 +71,7 @@ fn a_job_whose_shapes_never_repeat_loses_nothing_from_its_tape() {
     };
     tape.windows(inspect::ALL_TIME, collect).unwrap();
     assert!(grids.into_iter().eq(1..=150_000));
-    let trace = of_json(&outcome);
-    let omitted = trace["detail"]["omitted_events"].as_u64().unwrap_or(0);
-    assert_eq!(number(&trace["kernels"]) * 2 + omitted, 300_000);
+    assert_eq!(in_json(&outcome), (300_000, 0));
 }
 
 #[test]

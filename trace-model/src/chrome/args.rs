@@ -15,6 +15,8 @@ pub(super) fn span(span: &Span, operator: Option<Value>, dictionary: &Dictionary
             ("cpu_op", SpanKind::Operator)
         }
         SpanKind::PythonFunction => ("python_function", SpanKind::PythonFunction),
+        SpanKind::Mark => ("mark", SpanKind::Mark),
+        SpanKind::Counter => ("counter", SpanKind::Counter),
         _ => ("user_annotation", SpanKind::UserDefined),
     };
     let mut args = operator.unwrap_or_else(|| json!({}));

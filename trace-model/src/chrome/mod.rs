@@ -109,7 +109,15 @@ impl<'a, W: Write> Writer<'a, W> {
         let track = Track::Thread(span.thread);
         let lane = window.lane(track, span.start, span.end);
         let place = self.tracks.place(track, lane, &mut self.text);
-        self.text.slice(template, place, span.start, span.end);
+        let fields = span.fields.map(|fields| &dictionary[fields]);
+        match span.kind {
+            SpanKind::Counter => return self.text.counter(template, place, span.start, fields),
+            SpanKind::Mark => self.text.instant(template, place, span.start),
+            _ => self.text.slice(template, place, span.start, span.end),
+        }
+        if let Some(fields) = fields {
+            self.text.fields(fields);
+        }
         self.text.end_host_slice(span.thread, lane);
     }
 
@@ -178,6 +186,7 @@ impl<'a, W: Write> Writer<'a, W> {
     fn instant(&mut self, thread: u64, time: u64, template: Template) -> io::Result<()> {
         let place = self.tracks.place(Track::Thread(thread), 0, &mut self.text);
         self.text.instant(&template, place, time);
+        self.text.push(b"}}");
         self.flush_if_full()
     }
 

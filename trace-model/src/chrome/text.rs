@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::UNFINISHED;
@@ -22,6 +23,12 @@ impl Template {
         *bytes += self.0.len();
         self
     }
+}
+
+/// `json`, if it is one object.
+fn object(json: &str) -> Option<&str> {
+    (json.trim().starts_with('{') && serde_json::from_str::<IgnoredAny>(json).is_ok())
+        .then(|| json.trim())
 }
 
 pub(super) struct Text {
@@ -74,17 +81,42 @@ impl Text {
     #[inline]
     pub fn end_host_slice(&mut self, thread: u64, lane: u32) {
         if lane > 0 {
-            let has_args = self.bytes.last() != Some(&b'{');
-            self.number(if has_args { b",\"thread\":" } else { b"\"thread\":" }, thread);
+            self.next_arg();
+            self.number(b"\"thread\":", thread);
         }
         self.push(b"}}");
     }
 
+    /// They get a key of their own, so that none can pass for one of our args.
+    pub fn fields(&mut self, json: &str) {
+        self.next_arg();
+        self.push(b"\"fields\":");
+        match object(json) {
+            Some(object) => self.push(object.as_bytes()),
+            None => self.json(&json.into()),
+        }
+    }
+
+    /// Viewers draw each arg as a series, so here the fields are the args.
+    pub fn counter(&mut self, template: &Template, place: &str, time: u64, fields: Option<&str>) {
+        self.push(b",\n{\"ph\":\"C\"");
+        self.place_and_time(place, time);
+        self.push(template.0.as_bytes());
+        self.push(&fields.and_then(object).unwrap_or("{}").as_bytes()[1..]);
+        self.push(b"}");
+    }
+
+    fn next_arg(&mut self) {
+        if self.bytes.last() != Some(&b'{') {
+            self.push(b",");
+        }
+    }
+
+    /// Up to its open args.
     pub fn instant(&mut self, template: &Template, place: &str, time: u64) {
         self.push(b",\n{\"ph\":\"i\",\"s\":\"t\"");
         self.place_and_time(place, time);
         self.push(template.0.as_bytes());
-        self.push(b"}}");
     }
 
     #[inline]

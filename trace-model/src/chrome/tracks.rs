@@ -45,17 +45,20 @@ impl<'a> Tracks<'a> {
     fn add(&mut self, track: Track, lane: u32, text: &mut Text) -> usize {
         let (pid, own_tid, mut name, order) = match track {
             Track::Thread(thread) => {
-                let name = match self.process.thread_names.get(&thread) {
-                    Some(name) => format!("thread {thread} ({name})"),
-                    None => format!("thread {thread}"),
-                };
+                let name = format!(
+                    "thread {thread}{}",
+                    in_brackets(self.process.thread_names.get(&thread))
+                );
                 (self.process.pid, Some(thread), name, thread)
             }
             Track::Stream { device, stream, waits } => {
+                let given =
+                    self.process.stream_names.get(&device).and_then(|names| names.get(&stream));
+                let given = in_brackets(given);
                 let name = match (stream, waits) {
                     (Work::NO_STREAM, true) => "waits".to_owned(),
-                    (_, true) => format!("stream {stream} waits"),
-                    (_, false) => format!("stream {stream}"),
+                    (_, true) => format!("stream {stream}{given} waits"),
+                    (_, false) => format!("stream {stream}{given}"),
                 };
                 let own_tid = (!waits).then_some(stream.into());
                 (self.device_pid(device, text), own_tid, name, stream.into())
@@ -79,10 +82,11 @@ impl<'a> Tracks<'a> {
         let pid = u64::from(device) + if clashes { MADE_UP_IDS } else { 0 };
         if self.devices.insert(device) {
             let label = format!("GPU {device}");
-            let name = match self.process.device(device) {
-                Some(properties) => format!("{label}: {}", properties.name),
-                None => label.clone(),
-            };
+            let mut name =
+                format!("{label}{}", in_brackets(self.process.device_names.get(&device)));
+            if let Some(properties) = self.process.device(device) {
+                name += &format!(": {}", properties.name);
+            }
             append(text, metadata("process_name", pid, 0, json!({"name": name})));
             describe_process(text, pid, &label, u64::from(device) + 1);
         }
@@ -102,6 +106,10 @@ fn ordered_tid(track: Track, lane: u32) -> Option<u64> {
     };
     let first = if waits { 1_200_000_000 } else { 1_100_000_000 };
     (lane < LANES).then(|| (first + position * LANES + lane).into())
+}
+
+fn in_brackets(name: Option<&String>) -> String {
+    name.map(|name| format!(" ({name})")).unwrap_or_default()
 }
 
 fn program_name(process: &ProcessInfo) -> String {

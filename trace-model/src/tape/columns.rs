@@ -11,7 +11,8 @@ pub(super) struct ColumnWriter {
     pub bytes: Vec<u8>,
     /// Where the compressor should start a new block, as the bytes change character.
     pub breaks: Vec<usize>,
-    numbers: Vec<u64>,
+    /// Half of each number, which is twice as fast to split into planes, and nearly always enough.
+    halves: Vec<u32>,
 }
 
 impl ColumnWriter {
@@ -21,22 +22,47 @@ impl ColumnWriter {
     }
 
     #[inline]
-    pub fn push(&mut self, column: impl Iterator<Item = u64>) {
-        self.numbers.clear();
-        self.numbers.extend(column);
-        self.push_numbers();
+    pub fn push(&mut self, mut column: impl ExactSizeIterator<Item = u64> + Clone) {
+        let Some(first) = column.next() else { return };
+        let width = self.start(first, column.clone());
+        if width > 4 {
+            self.halves.clear();
+            self.halves.extend(column.map(|number| (number >> 32) as u32));
+            self.push_planes(width - 4);
+        }
     }
 
-    fn push_numbers(&mut self) {
-        let Some((first, rest)) = self.numbers.split_first() else { return };
-        let width = (u64::BITS - rest.iter().fold(0, |all, n| all | n).leading_zeros()).div_ceil(8);
+    /// For a column that can only be walked once.
+    #[inline]
+    pub fn push_ids(&mut self, mut column: impl ExactSizeIterator<Item = u32>) {
+        if let Some(first) = column.next() {
+            self.start(first.into(), column.map(u64::from));
+        }
+    }
+
+    /// Writes all but the planes of the high halves, and returns the width.
+    #[inline]
+    fn start(&mut self, first: u64, rest: impl ExactSizeIterator<Item = u64>) -> u32 {
+        self.halves.resize(rest.len(), 0);
+        let mut all = 0;
+        for (half, number) in self.halves.iter_mut().zip(rest) {
+            all |= number;
+            *half = number as u32;
+        }
+        let width = (u64::BITS - all.leading_zeros()).div_ceil(8);
         self.bytes.extend(first.to_le_bytes());
         self.bytes.push(width as u8);
-        for plane in 0..width {
-            if rest.len() >= OWN_BLOCK_FROM {
+        self.push_planes(width.min(4));
+        width
+    }
+
+    fn push_planes(&mut self, planes: u32) {
+        for plane in 0..planes {
+            // The higher planes are nearly all zeros, which cost as little in any block.
+            if self.halves.len() >= OWN_BLOCK_FROM && plane < 2 {
                 self.breaks.push(self.bytes.len());
             }
-            self.bytes.extend(rest.iter().map(|number| (number >> (8 * plane)) as u8));
+            self.bytes.extend(self.halves.iter().map(|half| (half >> (8 * plane)) as u8));
         }
     }
 }

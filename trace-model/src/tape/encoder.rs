@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use indexmap::IndexSet;
-use zstd::zstd_safe::{CCtx, CParameter};
+use zstd::zstd_safe::{CCtx, CParameter, ParamSwitch};
 
 use super::chunk::{self, Chunk, Header};
 use super::columns::ColumnWriter;
@@ -41,6 +41,15 @@ impl Encoder {
     ) -> Result<(), Error> {
         self.segment = Segment::default();
         self.info(process, out)?;
+        self.restate_open_spans(dictionary, out)
+    }
+
+    /// After this a reader needs none of the earlier events.
+    pub fn restate_open_spans(
+        &mut self,
+        dictionary: &Dictionary,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
         let open = Events { spans: self.open_spans.iter().copied().collect(), ..Events::default() };
         self.events(&open, dictionary, out)
     }
@@ -68,7 +77,7 @@ impl Encoder {
         }
         let before = entry_counts(&self.segment.ids.dictionary);
         self.raw.clear();
-        rows::write(events, dictionary, &mut self.segment.ids, &mut self.raw)?;
+        rows::write(events, &mut (&mut self.segment.ids, dictionary), &mut self.raw)?;
         self.define(before, out)?;
         if self.raw.bytes.len() > chunk::MAX_RAW_BYTES && events.supplements.len() > 1 {
             return self.in_halves(events, dictionary, out);
@@ -79,6 +88,12 @@ impl Encoder {
         self.events_before += u64::from(header.events);
         self.totals.add(events, dictionary);
         Ok(())
+    }
+
+    /// In a hurry it leaves out entropy coding, which makes it a third faster and the tape as much larger.
+    pub fn hurry(&mut self, hurry: bool) {
+        let coding = if hurry { ParamSwitch::Disable } else { ParamSwitch::Enable };
+        let _ = self.compressor.context.set_parameter(CParameter::LiteralCompressionMode(coding));
     }
 
     /// Moves to another dictionary. A new segment must follow.
@@ -147,8 +162,10 @@ impl Encoder {
     /// Later chunks depend on these, so damage to one copy must cost nothing.
     fn write_twice(&mut self, kind: u8, raw: &[u8], out: &mut Vec<u8>) -> Result<(), Error> {
         let start = out.len();
-        let header = Header { kind, events_before: self.events_before, ..Header::default() };
-        self.compressor.write(header, raw, &[], out)?;
+        let raw_bytes = checked_length(raw)?;
+        let header =
+            Header { kind, raw_bytes, events_before: self.events_before, ..Header::default() };
+        Chunk { header, payload: &zstd::bulk::compress(raw, 1)? }.write(out);
         out.extend_from_within(start..);
         Ok(())
     }
@@ -171,6 +188,13 @@ fn halves(events: &Events) -> [Events; 2] {
     [first, second]
 }
 
+fn checked_length(raw: &[u8]) -> Result<u32, Error> {
+    (raw.len() <= chunk::MAX_RAW_BYTES)
+        .then_some(raw.len() as u32)
+        .ok_or(Error::ChunkTooLarge(raw.len()))
+}
+
+/// For columns of numbers.
 struct Compressor {
     context: CCtx<'static>,
     frame: Vec<u8>,
@@ -179,8 +203,17 @@ struct Compressor {
 impl Default for Compressor {
     fn default() -> Self {
         let mut context = CCtx::create();
-        // Only an unknown parameter can fail, and any level gives a valid tape.
-        let _ = context.set_parameter(CParameter::CompressionLevel(1));
+        // Nearly all the gain is from entropy coding and long repeats, so the search skips ahead.
+        for parameter in [
+            CParameter::CompressionLevel(1),
+            CParameter::MinMatch(7),
+            CParameter::TargetLength(8),
+            CParameter::HashLog(11),
+            CParameter::LiteralCompressionMode(ParamSwitch::Enable),
+        ] {
+            // Any parameters give a valid tape.
+            let _ = context.set_parameter(parameter);
+        }
         Compressor { context, frame: Vec::new() }
     }
 }
@@ -193,9 +226,7 @@ impl Compressor {
         breaks: &[usize],
         out: &mut Vec<u8>,
     ) -> Result<(), Error> {
-        if raw.len() > chunk::MAX_RAW_BYTES {
-            return Err(Error::ChunkTooLarge(raw.len()));
-        }
+        let header = Header { raw_bytes: checked_length(raw)?, ..header };
         self.frame.clear();
         let mut encoder = zstd::Encoder::with_context(&mut self.frame, &mut self.context);
         encoder.set_pledged_src_size(Some(raw.len() as u64))?;
@@ -207,7 +238,6 @@ impl Compressor {
         }
         encoder.write_all(&raw[start..])?;
         encoder.finish()?;
-        let header = Header { raw_bytes: raw.len() as u32, ..header };
         Chunk { header, payload: &self.frame }.write(out);
         Ok(())
     }

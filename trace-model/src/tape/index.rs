@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::chunk::{self, Chunk, Fault, HEADER_BYTES};
 use super::definitions::add_definitions;
-use super::{Error, Info};
+use super::{Error, Info, rows};
 use crate::{ProcessInfo, Totals};
 
 /// The segments of one process.
@@ -37,9 +37,16 @@ impl<'a> Tape<'a> {
         for (segment, bytes) in segments.into_iter().enumerate() {
             let mut kept = Vec::new();
             let mut defined = Defined::default();
+            let (mut emitted_here, mut writer) = (0, None);
             let known_damage = damage.len();
             for (position, chunk) in sound_chunks(segment, bytes, &mut damage)? {
                 let header = chunk.header;
+                if header.kind == chunk::EVENTS {
+                    if header.events_before < emitted_here {
+                        return Err(Error::Joined);
+                    }
+                    emitted_here = header.events_before.saturating_add(header.events.into());
+                }
                 last_sound = (segment, position);
                 omitted.get_or_insert(header.events_before);
                 emitted = header.events_before.saturating_add(header.events.into()).max(emitted);
@@ -48,6 +55,10 @@ impl<'a> Tape<'a> {
                 match header.kind {
                     chunk::INFO => {
                         let mut newer: Info = serde_json::from_slice(&chunk.decompress()?)?;
+                        let identity = (newer.process.pid, newer.process.start_ns);
+                        if *writer.get_or_insert(identity) != identity {
+                            return Err(Error::Joined);
+                        }
                         if let Some(mut older) = info.take() {
                             older.process.thread_names.extend(newer.process.thread_names);
                             newer.process.thread_names = older.process.thread_names;
@@ -171,6 +182,7 @@ struct Defined {
 
 impl Defined {
     fn covers(&self, chunk: &Chunk) -> Result<bool, Error> {
-        Ok(!self.in_doubt || super::rows::read(&chunk.decompress()?, &self.dictionary).is_ok())
+        Ok(!self.in_doubt
+            || rows::read(&chunk.decompress()?, &self.dictionary, rows::MAX_ROWS).is_ok())
     }
 }

@@ -8,8 +8,10 @@ mod definitions;
 mod encoder;
 mod file_name;
 mod index;
+mod packed;
 mod playback;
 mod rows;
+mod tail;
 
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +19,8 @@ pub use chunk::is_tape;
 pub use encoder::Encoder;
 pub use file_name::{chrome_name, partial_chrome_name, segment_name, split_segment_name};
 pub use index::{Damage, Tape};
+pub use packed::{Packed, Packer};
+pub use tail::{Opening, Tail};
 
 use crate::{ProcessInfo, Totals};
 
@@ -32,10 +36,20 @@ pub enum Error {
     /// The checksums hold, so the writer was at fault.
     #[error("a chunk of the tape is malformed: {0}")]
     Malformed(String),
+    #[error(
+        "the file has several tapes or segments joined together: give each as a file of its own"
+    )]
+    Joined,
     #[error("{0} bytes of names or events are too many for one chunk of a tape")]
     ChunkTooLarge(usize),
     #[error(transparent)]
     Io(#[from] std::io::Error),
+}
+
+impl From<Error> for std::io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
 }
 
 impl From<postcard::Error> for Error {

@@ -46,7 +46,7 @@ impl Tape<'_> {
                 if chunk.header.kind == chunk::DEFINITIONS {
                     add_definitions(chunk, &mut local)?;
                 } else if cut.wants(&chunk.header) {
-                    let mut events = rows::read(&chunk.decompress()?, &local)?;
+                    let mut events = rows::read(&chunk.decompress()?, &local, rows::MAX_ROWS)?;
                     renumbering.apply(&mut events, &local, &mut dictionary);
                     cut.apply(&mut events);
                     unsealed += events.len();

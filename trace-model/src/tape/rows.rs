@@ -17,45 +17,82 @@ pub(super) struct SegmentIds {
     renumbering: Renumbering,
 }
 
+/// The ids to write in place of the events' own.
+pub(super) trait Ids {
+    fn name(&mut self, id: NameId) -> NameId {
+        id
+    }
+    fn api(&mut self, id: ApiId) -> ApiId {
+        id
+    }
+    fn work(&mut self, id: WorkId) -> WorkId {
+        id
+    }
+}
+
+pub(super) struct SameIds;
+
+impl Ids for SameIds {}
+
+/// With the dictionary that the events are from.
+impl Ids for (&mut SegmentIds, &Dictionary) {
+    #[inline]
+    fn name(&mut self, id: NameId) -> NameId {
+        self.0.renumbering.name(id, self.1, &mut self.0.dictionary)
+    }
+
+    #[inline]
+    fn api(&mut self, id: ApiId) -> ApiId {
+        self.0.renumbering.api(id, self.1, &mut self.0.dictionary)
+    }
+
+    #[inline]
+    fn work(&mut self, id: WorkId) -> WorkId {
+        self.0.renumbering.work(id, self.1, &mut self.0.dictionary)
+    }
+}
+
 pub(super) fn write(
     events: &Events,
-    from: &Dictionary,
-    ids: &mut SegmentIds,
+    ids: &mut impl Ids,
     out: &mut ColumnWriter,
 ) -> Result<(), Error> {
     let Events { spans, calls, device, memory, supplements } = events;
-    let SegmentIds { dictionary: to, renumbering } = ids;
     out.push([spans.len(), calls.len(), device.len()].into_iter().map(|rows| rows as u64));
 
     write_times(out, spans.iter().map(|e| (e.start, e.end)));
     out.push(differences(spans.iter().map(|e| e.thread)));
-    out.push(spans.iter().map(|e| renumbering.name(e.name, from, to).0.into()));
+    out.push_ids(spans.iter().map(|e| ids.name(e.name).0));
     out.push(spans.iter().map(|e| e.kind as u64));
+    let fields = |e: &Span| e.fields.map_or(0, |id| ids.name(id).0 + 1);
+    out.push_ids(spans.iter().map(fields));
 
     write_times(out, calls.iter().map(|e| (e.start, e.end)));
     out.push(differences(calls.iter().map(|e| e.thread)));
     out.push(differences(calls.iter().map(|e| e.correlation.into())));
-    out.push(calls.iter().map(|e| renumbering.api(e.api, from, to).0.into()));
+    out.push_ids(calls.iter().map(|e| ids.api(e.api).0));
 
     write_times(out, device.iter().map(|e| (e.start, e.end)));
     out.push(differences(device.iter().map(|e| e.correlation.map_or(0, |id| u64::from(id) + 1))));
-    out.push(device.iter().map(|e| renumbering.work(e.work, from, to).0.into()));
+    out.push_ids(device.iter().map(|e| ids.work(e.work).0));
     out.push(device.iter().map(|e| e.cuda_event.into()));
 
     let memory: Vec<MemoryEvent> = (memory.iter())
-        .map(|&event| MemoryEvent { place: renumbering.name(event.place, from, to), ..event })
+        .map(|&event| MemoryEvent { place: ids.name(event.place), ..event })
         .collect();
     postcard::to_io(&(memory, supplements), &mut out.bytes)?;
     Ok(())
 }
 
-fn differences(values: impl Iterator<Item = u64>) -> impl Iterator<Item = u64> {
+fn differences(
+    values: impl ExactSizeIterator<Item = u64> + Clone,
+) -> impl ExactSizeIterator<Item = u64> + Clone {
     let mut previous = 0;
     values.map(move |value| difference(std::mem::replace(&mut previous, value), value))
 }
 
 /// Two columns: the gap since the event before, and the length plus one, or 0 if unfinished.
-fn write_times(out: &mut ColumnWriter, times: impl Iterator<Item = (u64, u64)> + Clone) {
+fn write_times(out: &mut ColumnWriter, times: impl ExactSizeIterator<Item = (u64, u64)> + Clone) {
     let length =
         |start, end: u64| if end == UNFINISHED { 0 } else { end.saturating_sub(start) + 1 };
     let mut previous = 0;
@@ -68,10 +105,14 @@ fn write_times(out: &mut ColumnWriter, times: impl Iterator<Item = (u64, u64)> +
 }
 
 /// The events come back under the ids of `dictionary`, the segment's own.
-pub(super) fn read(payload: &[u8], dictionary: &Dictionary) -> Result<Events, Error> {
+pub(super) fn read(
+    payload: &[u8],
+    dictionary: &Dictionary,
+    max_rows: usize,
+) -> Result<Events, Error> {
     let mut columns = ColumnReader(payload);
     let counts = columns.next(3)?;
-    if counts.iter().any(|&rows| rows > MAX_ROWS as u64) {
+    if counts.iter().any(|&rows| rows > max_rows as u64) {
         return Err(Error::Malformed("it has too many events".into()));
     }
     let mut events = Events::default();
@@ -81,11 +122,13 @@ pub(super) fn read(payload: &[u8], dictionary: &Dictionary) -> Result<Events, Er
     let threads = sums(columns.next(rows)?);
     let names = below(dictionary.names.len(), columns.next(rows)?)?;
     let kinds = below(SpanKind::ALL.len(), columns.next(rows)?)?;
+    let fields = below(dictionary.names.len() + 1, columns.next(rows)?)?;
     events.spans.extend(times.enumerate().map(|(row, (start, end))| Span {
         start,
         end,
         thread: threads[row],
         name: NameId(names[row] as u32),
+        fields: fields[row].checked_sub(1).map(|id| NameId(id as u32)),
         kind: SpanKind::ALL[kinds[row] as usize],
     }));
 

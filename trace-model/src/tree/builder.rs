@@ -12,7 +12,7 @@ use crate::{Dictionary, Events, Renumbering};
 ///
 /// let mut dictionary = Dictionary::default();
 /// let mut span = |name, start, end| Span {
-///     name: dictionary.name(name), kind: SpanKind::Operator, thread: 1, start, end,
+///     name: dictionary.name(name), fields: None, kind: SpanKind::Operator, thread: 1, start, end,
 /// };
 /// let spans = vec![span("matmul", 20, 30), span("linear", 10, 40)];
 ///

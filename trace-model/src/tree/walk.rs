@@ -14,6 +14,9 @@ struct Groups {
 
 impl Groups {
     fn new(groups: usize, rows: usize, group_of: impl Fn(usize) -> usize) -> Groups {
+        if rows == 0 {
+            return Groups { starts: Vec::new(), rows: Vec::new() };
+        }
         let mut starts = vec![0; groups + 1];
         (0..rows).for_each(|row| starts[group_of(row)] += 1);
         for group in 1..=groups {
@@ -29,7 +32,7 @@ impl Groups {
     }
 
     fn range(&self, group: usize) -> std::ops::Range<usize> {
-        self.starts[group] as usize..self.starts[group + 1] as usize
+        self.starts.get(group..=group + 1).map_or(0..0, |ends| ends[0] as usize..ends[1] as usize)
     }
 
     fn get(&self, group: usize) -> impl DoubleEndedIterator<Item = usize> + ExactSizeIterator {
@@ -54,11 +57,13 @@ impl<'a> Forest<'a> {
     pub(super) fn new(window: &'a Window) -> Self {
         let (events, links) = (&window.events, &window.links);
         let spans = links.spans.len();
-        let mut threads: Vec<u64> = ((0..spans).map(|row| window.span(row).thread))
+        let mut threads = Vec::new();
+        // Each table is in order of thread, so this notes few.
+        ((0..spans).map(|row| window.span(row).thread))
             .chain(events.calls.iter().map(|event| event.thread))
             .chain(events.memory.iter().map(|event| event.thread))
             .chain(events.supplements.iter().map(|event| event.thread))
-            .collect();
+            .for_each(|thread| threads.extend((threads.last() != Some(&thread)).then_some(thread)));
         threads.sort();
         threads.dedup();
 
@@ -96,6 +101,26 @@ impl<'a> Forest<'a> {
     /// The root of each thread's tree, by ascending thread id.
     pub fn roots(&self) -> impl ExactSizeIterator<Item = Node<'_>> {
         (self.spans..self.spans + self.threads.len()).map(|index| Node { forest: self, index })
+    }
+
+    /// The node of the span in this row of [`Window::events`].
+    pub(crate) fn node(&self, row: usize) -> Node<'_> {
+        Node { forest: self, index: row }
+    }
+
+    /// The calls of `thread` that lie wholly in `start..=end`, whichever spans they are under.
+    pub(crate) fn calls_within(
+        &self,
+        thread: u64,
+        start: u64,
+        end: u64,
+    ) -> impl Iterator<Item = CallNode<'_>> {
+        let calls = &self.window.events.calls;
+        let first = calls.partition_point(|call| (call.thread, call.start) < (thread, start));
+        let past = calls.partition_point(|call| (call.thread, call.start) <= (thread, end));
+        (first..past)
+            .filter(move |&row| calls[row].end <= end)
+            .map(|row| CallNode { forest: self, row })
     }
 
     /// Device events whose call is not known.
@@ -147,6 +172,15 @@ impl<'a> Node<'a> {
     /// `None` for a root.
     pub fn span(self) -> Option<&'a Span> {
         (self.index < self.forest.spans).then(|| self.forest.window.span(self.index))
+    }
+
+    pub(crate) fn row(self) -> usize {
+        self.index
+    }
+
+    pub(crate) fn parent_row(self) -> Option<usize> {
+        let parent = *self.forest.window.links.spans.get(self.index)?;
+        (parent != NONE).then_some(parent as usize)
     }
 
     pub fn name(self, dictionary: &Dictionary) -> &str {

@@ -50,7 +50,7 @@ impl Window {
     pub fn renumber(&mut self, by: &mut Renumbering, from: &Dictionary, to: &mut Dictionary) {
         by.apply(&mut self.events, from, to);
         for span in &mut self.continuing {
-            span.name = by.name(span.name, from, to);
+            *span = by.span(*span, from, to);
         }
     }
 

@@ -54,13 +54,28 @@ pub fn process() -> ProcessInfo {
 }
 
 pub fn events(dictionary: &mut Dictionary) -> Events {
-    let span = |start, end, name, kind| Span { start: EPOCH + start, end, thread: 11, name, kind };
+    let span = |start, end, name, kind| Span {
+        start: EPOCH + start,
+        end,
+        thread: 11,
+        name,
+        fields: None,
+        kind,
+    };
     let mut spans = vec![
         span(0, UNFINISHED, dictionary.name(AWKWARD_NAME), SpanKind::UserDefined),
         span(1000, EPOCH + 9001, dictionary.name("matmul"), SpanKind::Operator),
     ];
     for (start, kind) in (10_000..).step_by(10).zip(&SpanKind::ALL[..18]) {
         spans.push(span(start, EPOCH + start + 5, dictionary.name(&format!("{kind:?}")), *kind));
+    }
+    for (start, end, name, kind, fields) in [
+        (11_000, 11_100, "with fields", SpanKind::Forward, r#"{"type":[1,"},{"],"thread":null}"#),
+        (11_010, 11_010, "a mark", SpanKind::Mark, r#"{"path":"a\nb"}"#),
+        (11_020, 11_020, "a counter", SpanKind::Counter, r#"{"value":-0.125}"#),
+    ] {
+        let fields = Some(dictionary.name(fields));
+        spans.push(Span { fields, ..span(start, EPOCH + end, dictionary.name(name), kind) });
     }
     let mut call = |start, correlation, name, domain, callback_id| {
         let name = dictionary.name(name);

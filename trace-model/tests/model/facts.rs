@@ -15,8 +15,9 @@ pub trait Fact {
 
 impl Fact for Span {
     fn fact(&self, dictionary: &Dictionary) -> String {
-        let Span { start, end, thread, name, kind } = *self;
-        format!("span {:?}", (start, end, thread, &dictionary[name], kind))
+        let Span { start, end, thread, name, fields, kind } = *self;
+        let fields = fields.map(|fields| &dictionary[fields]);
+        format!("span {:?}", (start, end, thread, &dictionary[name], kind, fields))
     }
 }
 

@@ -48,7 +48,7 @@ struct Piece {
 
 pub fn job() -> impl Strategy<Value = Job> {
     let length = || prop_oneof![0..3u64, 0..25u64];
-    let span = (select(&SpanKind::ALL[..]), prop::bool::weighted(0.9))
+    let span = (select(&SpanKind::ALL[..SpanKind::Mark as usize]), prop::bool::weighted(0.9))
         .prop_map(|(kind, ends)| What::Span { kind, ends });
     let piece = (-3..20i64, prop::option::weighted(0.9, length()), 7..9u32)
         .prop_map(|(delay, length, stream)| Piece { delay, length, stream });
@@ -82,7 +82,9 @@ impl Job {
                 What::Span { kind, ends } => {
                     let name = dictionary.name(&format!("span {number}"));
                     let end = if ends { start + length } else { UNFINISHED };
-                    events.spans.push(Span { start, end, thread, name, kind });
+                    let fields =
+                        (number % 3 == 0).then(|| dictionary.name(&format!("{{\"n\":{number}}}")));
+                    events.spans.push(Span { start, end, thread, name, fields, kind });
                 }
                 What::Launch { next_round, call_is_lost, .. } => {
                     item.launch(number, 0, dictionary, &mut events);
@@ -157,7 +159,14 @@ pub fn kernel(name: &str, dictionary: &mut Dictionary) -> Work {
 }
 
 pub fn span(name: &str, start: u64, end: u64, dictionary: &mut Dictionary) -> Span {
-    Span { start, end, thread: 1, name: dictionary.name(name), kind: SpanKind::UserDefined }
+    Span {
+        start,
+        end,
+        thread: 1,
+        name: dictionary.name(name),
+        fields: None,
+        kind: SpanKind::UserDefined,
+    }
 }
 
 pub fn spans(spans: impl IntoIterator<Item = Span>) -> Events {

@@ -183,7 +183,14 @@ impl Case<'_> {
             let kind =
                 if name.starts_with("op") { SpanKind::Operator } else { SpanKind::Dataloader };
             let (name, thread) = (dictionary.name(name), thread.into());
-            events.spans.push(Span { start: start * 1000, end: end * 1000, thread, name, kind });
+            events.spans.push(Span {
+                start: start * 1000,
+                end: end * 1000,
+                thread,
+                name,
+                fields: None,
+                kind,
+            });
         }
         for (correlation, &(call, work)) in (1..).zip(self.launches) {
             let (name, start, end, thread) = call;

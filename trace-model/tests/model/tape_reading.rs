@@ -28,7 +28,7 @@ fn assert_holds_every_kind(tape: &Tape) {
     assert_same(&all_facts(tape), &facts(&events, &dictionary));
     assert_eq!(tape.process(), &every_kind::process());
     let totals = tape.totals();
-    assert_eq!((totals.events, totals.kernels, totals.kernel_ns), (29, 1, 1001));
+    assert_eq!((totals.events, totals.kernels, totals.kernel_ns), (32, 1, 1001));
     assert_eq!((totals.memcpys, totals.memsets), (2, 1));
     assert_eq!((tape.earliest(), tape.damage()), (Some(EPOCH), &[][..]));
 }
@@ -38,6 +38,47 @@ fn every_kind_of_event_keeps_all_its_fields() {
     let mut dictionary = Dictionary::default();
     let segments = record(&[every_kind::events(&mut dictionary)], &dictionary);
     assert_holds_every_kind(&open(&segments));
+}
+
+#[test]
+fn tapes_joined_into_one_file_are_refused() {
+    let mut dictionary = Dictionary::default();
+    let tape = record(&[every_kind::events(&mut dictionary)], &dictionary).remove(0);
+    let mut other = Recorder::new();
+    other.process.pid += 1;
+    for second in [tape.clone(), other.finish().remove(0)] {
+        let joined = [&tape[..], &second].concat();
+        assert!(matches!(Tape::open([&joined[..]]), Err(tape::Error::Joined)));
+    }
+}
+
+#[test]
+fn the_tail_has_the_last_events_and_the_spans_that_are_still_open() {
+    use tape::Opening::*;
+    for (min_events, max_bytes, kept) in [(100, usize::MAX, 20), (5, usize::MAX, 6), (100, 0, 2)] {
+        let (mut dictionary, process) = (Dictionary::default(), every_kind::process());
+        let (mut encoder, mut tail) =
+            (tape::Encoder::default(), tape::Tail::new(min_events, max_bytes));
+        let mut spans = vec![jobs::span("open", EPOCH, UNFINISHED, &mut dictionary)];
+        for number in 0..20 {
+            let mut bytes = Vec::new();
+            let opening = [Segment, Plain, Restatement, Plain, Restatement, Plain][number % 6];
+            match opening {
+                Segment => encoder.start_segment(&process, &dictionary, &mut bytes).unwrap(),
+                Restatement => encoder.restate_open_spans(&dictionary, &mut bytes).unwrap(),
+                Plain => {}
+            }
+            let start = EPOCH + 1 + number as u64;
+            spans.push(jobs::span(&(number % 3).to_string(), start, start, &mut dictionary));
+            let batch = jobs::spans(spans[if number == 0 { 0 } else { number + 1 }..].to_vec());
+            encoder.events(&batch, &dictionary, &mut bytes).unwrap();
+            tail.push(&bytes, opening);
+        }
+        let (segments, omitted) = tail.into_segments();
+        spans.drain(1..21 - kept);
+        assert_same(&all_facts(&open(&segments)), &facts(&jobs::spans(spans), &dictionary));
+        assert_eq!(omitted, 20 - kept as u64);
+    }
 }
 
 #[test]

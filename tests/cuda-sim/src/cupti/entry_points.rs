@@ -76,6 +76,11 @@ cupti_calls! {
         name.set(found.ok_or(CUPTI_ERROR_INVALID_PARAMETER)?.as_ptr())
     }
 
+    fn cuptiGetStreamIdEx(library, context: usize, stream: usize, _per_thread: u8, id: Out<u32>) {
+        let found = library.process.driver.stream_id(context, stream);
+        id.set(found.ok_or(CUPTI_ERROR_INVALID_STREAM)?)
+    }
+
     fn cuptiGetTimestamp(_, time: Out<u64>) {
         time.set(process::now())
     }

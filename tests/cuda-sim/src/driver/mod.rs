@@ -51,6 +51,14 @@ pub struct Driver {
 }
 
 impl Driver {
+    /// A null `stream` is the context's default one.
+    pub fn stream_id(&self, context: gpu::Handle, stream: gpu::Handle) -> Option<u32> {
+        let mut gpu = self.gpu.lock().unwrap();
+        let stream = if stream == 0 { gpu.context(context).ok()?.default_stream } else { stream };
+        let owner = gpu.streams.get(stream).ok()?.context;
+        (context == 0 || context == owner).then(|| gpu::id(stream))
+    }
+
     pub fn new(config: &Config) -> Self {
         Self {
             started: OnceLock::new(),

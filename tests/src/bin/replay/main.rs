@@ -14,6 +14,7 @@ use anyhow::{Result, anyhow};
 use clap::Parser;
 use cuda_sim::replay::Replay;
 
+use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 use script::Script;
 
 #[derive(Parser)]
@@ -25,6 +26,9 @@ struct Args {
     /// Records a second, at most.
     #[arg(long, default_value_t = 2e6)]
     rate: f64,
+    /// Keep all threads, the client's too, on the core that this starts on.
+    #[arg(long)]
+    one_core: bool,
     /// Be the client too, and do no more than walk the buffers with this libcupti.
     #[arg(long, value_name = "LIBCUPTI")]
     bare: Option<PathBuf>,
@@ -35,6 +39,11 @@ fn main() -> Result<()> {
     let process = inspect::chrome::read_file(&args.trace)?.swap_remove(0);
     let script = Script::new(process);
 
+    if args.one_core {
+        let mut cores = CpuSet::new();
+        cores.set(sched_getcpu());
+        sched_setaffinity(None, &cores)?;
+    }
     cost::start();
     let replay = Replay::start(&script.devices).map_err(|error| anyhow!(error))?;
     args.bare.as_deref().map(bare::start).transpose()?;

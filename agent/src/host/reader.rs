@@ -1,0 +1,240 @@
+//! The pipeline's side of the threads' logs.
+
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use rustc_hash::FxHashMap;
+use trace_model::{
+    Dictionary, Events, MemoryEvent, MemoryEventKind, NameId, Renumbering, Span, Supplement,
+    UNFINISHED,
+};
+
+use super::clock::Timeline;
+use super::entry::{Entry, Record, Tokens, log_of};
+use super::hub::{Begun, Chunk, Hub};
+use super::nesting::{Nesting, STEP_PATIENCE_NS};
+use super::{Allocation, site};
+use crate::identity::now_ns;
+
+pub struct Reader {
+    hub: Arc<Hub>,
+    logs: FxHashMap<u32, Log>,
+    decoder: Decoder,
+    /// Ends from other threads that were not matched at the last sweep either.
+    older_ends: Vec<(u64, u64)>,
+    pub thread_names: Vec<(u64, String)>,
+}
+
+/// How far one thread's log has been read.
+struct Log {
+    thread: u64,
+    tokens: Tokens,
+    chunk: Option<Arc<Chunk>>,
+    chunk_ticks: u64,
+    position: usize,
+    nesting: Nesting,
+}
+
+struct Decoder {
+    timeline: Timeline,
+    site_names: Vec<Option<NameId>>,
+    /// The token and time of each span that ended on another thread than its own.
+    foreign_ends: Vec<(u64, u64)>,
+    encoded: Vec<u8>,
+    lost: u64,
+}
+
+impl Reader {
+    pub fn new(hub: Arc<Hub>) -> Reader {
+        let decoder = Decoder {
+            timeline: Timeline::new(hub.clock),
+            site_names: Vec::new(),
+            foreign_ends: Vec::new(),
+            encoded: Vec::new(),
+            lost: 0,
+        };
+        let (older_ends, thread_names) = (Vec::new(), Vec::new());
+        Reader { hub, logs: FxHashMap::default(), decoder, older_ends, thread_names }
+    }
+
+    /// How many calls of [`Self::read_next`] would catch up with the threads.
+    pub fn backlog(&self) -> usize {
+        self.hub.queued_chunks()
+    }
+
+    /// Reads what is left of one chunk that its thread has finished. Returns whether there was one.
+    pub fn read_next(&mut self, dictionary: &mut Dictionary, out: &mut Events) -> bool {
+        let Some(Begun { chunk, thread, tokens, ticks, thread_name }) = self.hub.next_chunk()
+        else {
+            return false;
+        };
+        self.thread_names.extend(thread_name.map(|name| (thread, name.into())));
+        let log = self.logs.entry(tokens.log).or_insert_with(|| Log {
+            thread,
+            tokens,
+            chunk: None,
+            chunk_ticks: 0,
+            position: 0,
+            nesting: Nesting::default(),
+        });
+        self.decoder.read(log, dictionary, out);
+        (log.chunk_ticks, log.position) = (ticks, 0);
+        if let Some(finished) = log.chunk.replace(chunk) {
+            self.hub.recycle(finished);
+        }
+        true
+    }
+
+    /// Reads the chunks that threads are still writing. Call once the backlog has been read.
+    pub fn sweep(&mut self, dictionary: &mut Dictionary, out: &mut Events) {
+        self.decoder.timeline.take_reading();
+        let stale = now_ns().saturating_sub(STEP_PATIENCE_NS);
+        let is_caught_up = self.backlog() == 0;
+        for log in self.logs.values_mut() {
+            // Asked first: only a thread that has let go of its chunk can add no more.
+            let is_finished = log.chunk.as_mut().and_then(Arc::get_mut).is_some();
+            self.decoder.read(log, dictionary, out);
+            if let Some(finished) = log.chunk.take_if(|_| is_finished) {
+                self.hub.recycle(finished);
+            }
+            if is_caught_up {
+                log.nesting.settle_step_before(stale, &mut out.spans);
+            }
+        }
+
+        // A span begins before it ends, so by the second sweep its begin has been read, if ever.
+        let mut end = |&(token, time): &(u64, u64)| {
+            let log = self.logs.get_mut(&log_of(token));
+            log.is_some_and(|log| log.nesting.end_from_afar(token, time, &mut out.spans))
+        };
+        self.older_ends.iter().for_each(|older| _ = end(older));
+        self.older_ends = mem::take(&mut self.decoder.foreign_ends);
+        self.older_ends.retain(|newer| !end(newer));
+        self.logs.retain(|_, log| log.chunk.is_some() || !log.nesting.is_empty());
+    }
+
+    /// Ends the steps that still wait for their spans.
+    pub fn settle_steps(&mut self, out: &mut Events) {
+        (self.logs.values_mut())
+            .for_each(|log| log.nesting.settle_step_before(u64::MAX, &mut out.spans));
+    }
+
+    /// Adds a notice for each open span that has had none.
+    pub fn announce(&mut self, out: &mut Events) {
+        self.logs.values_mut().for_each(|log| log.nesting.announce(&mut out.spans));
+    }
+
+    /// The spans that are in no batch yet, nearly all of them open.
+    pub fn held(&mut self) -> impl Iterator<Item = &mut Span> {
+        self.logs.values_mut().flat_map(|log| log.nesting.held())
+    }
+
+    pub fn take_lost(&mut self) -> u64 {
+        mem::take(&mut self.decoder.lost) + self.hub.take_lost()
+    }
+
+    pub fn renumber(&mut self, by: &mut Renumbering, from: &Dictionary, to: &mut Dictionary) {
+        self.decoder.site_names.clear();
+        self.held().for_each(|span| *span = by.span(*span, from, to));
+    }
+}
+
+impl Decoder {
+    fn read(&mut self, log: &mut Log, dictionary: &mut Dictionary, out: &mut Events) {
+        let Log { thread, tokens, chunk: Some(chunk), chunk_ticks, position, nesting } = log else {
+            return;
+        };
+        let filled = chunk.filled.load(Acquire);
+        let mut words = &chunk.words[mem::replace(position, filled)..filled];
+        let thread = *thread;
+        while let Some((entry, ticks)) = Entry::unpack(&mut words) {
+            let time = self.timeline.time(*chunk_ticks + ticks);
+            let (kind, name, fields) = match entry {
+                Entry::NearEnd { back } => {
+                    nesting.end(tokens.earlier(back), time, &mut out.spans);
+                    continue;
+                }
+                Entry::End { token } => {
+                    if !nesting.end(token, time, &mut out.spans) {
+                        self.foreign_ends.push((token, time));
+                    }
+                    continue;
+                }
+                Entry::Begin { kind, site } => (kind, self.site_name(site, dictionary), None),
+                Entry::Named { kind, name_bytes, field_bytes } => {
+                    let mut text = |bytes| {
+                        let text = str::from_utf8(self.take_bytes(&mut words, bytes));
+                        dictionary.name(text.expect("the log's writer had a str"))
+                    };
+                    (kind, text(name_bytes), (field_bytes > 0).then(|| text(field_bytes)))
+                }
+                Entry::Record { bytes } => {
+                    let record = postcard::from_bytes(self.take_bytes(&mut words, bytes));
+                    match record.expect("the log's writer encoded it") {
+                        Record::Memory(allocation) => {
+                            out.memory.push(memory_event(allocation, thread, time, dictionary));
+                        }
+                        Record::Supplement(supplement) => {
+                            out.supplements.push(Supplement {
+                                thread,
+                                time,
+                                ..supplement.into_owned()
+                            });
+                        }
+                    }
+                    continue;
+                }
+            };
+            let span = Span { start: time, end: UNFINISHED, thread, name, fields, kind };
+            if kind.is_instant() {
+                out.spans.push(Span { end: time, ..span });
+            } else if !nesting.begin(tokens.take(), span, &mut out.spans) {
+                self.lost += 1;
+            }
+        }
+    }
+
+    #[inline]
+    fn take_bytes(&mut self, words: &mut &[AtomicU64], length: u32) -> &[u8] {
+        let bytes = length as usize;
+        let taken;
+        (taken, *words) = words.split_at(bytes.div_ceil(size_of::<u64>()));
+        self.encoded.clear();
+        self.encoded.extend(taken.iter().flat_map(|word| word.load(Relaxed).to_le_bytes()));
+        &self.encoded[..bytes]
+    }
+
+    #[inline]
+    fn site_name(&mut self, site: u32, dictionary: &mut Dictionary) -> NameId {
+        if let Some(&Some(name)) = self.site_names.get(site as usize) {
+            return name;
+        }
+        self.site_names.resize(self.site_names.len().max(site as usize + 1), None);
+        *self.site_names[site as usize].insert(dictionary.name(site::name(site)))
+    }
+}
+
+fn memory_event(
+    allocation: Allocation,
+    thread: u64,
+    time: u64,
+    dictionary: &mut Dictionary,
+) -> MemoryEvent {
+    let Allocation { kind, address, current_allocated, current_reserved, .. } = allocation;
+    let bytes = i64::try_from(allocation.bytes).unwrap_or(i64::MAX);
+    let is_free = matches!(kind, MemoryEventKind::Free | MemoryEventKind::ReservedFree);
+    MemoryEvent {
+        time,
+        thread,
+        kind,
+        address,
+        increase_bytes: if is_free { -bytes } else { bytes },
+        place: dictionary.name(allocation.place),
+        current_allocated,
+        current_reserved,
+        peak_allocated: allocation.peak_allocated,
+        peak_reserved: allocation.peak_reserved,
+    }
+}

@@ -1,0 +1,31 @@
+//! The closing line on stderr.
+
+use std::path::Path;
+
+use crate::disk::Written;
+
+pub fn describe(written: Option<Written>, omitted: u64) -> String {
+    let Some(Written { tape, chrome }) = written else {
+        return "gave up waiting for the disk, so the tape may be cut short".into();
+    };
+    match (chrome, tape.as_deref().map(Path::display)) {
+        (Some(Ok(chrome)), _) => describe_chrome_trace(&chrome, omitted),
+        (Some(Err(error)), Some(tape)) => format!("wrote {tape}, but no Chrome trace: {error}"),
+        (None, Some(tape)) => format!("wrote {tape}"),
+        (_, None) => "wrote nothing".into(),
+    }
+}
+
+/// Tells the user of a Chrome trace, and how to get at the `omitted` events before it.
+pub fn describe_chrome_trace(path: &Path, omitted: u64) -> String {
+    let mut text = format!("wrote {}", path.display());
+    if omitted > 0 {
+        let folder = path.parent().unwrap_or(path).to_string_lossy();
+        text += &format!(
+            ", without the first {omitted} events. For another part of the run: \
+             kerntape export {} --from 0s --to 10s -o part.json",
+            shell_words::quote(&folder)
+        );
+    }
+    text
+}

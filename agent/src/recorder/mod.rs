@@ -1,0 +1,185 @@
+//! One recording and its three threads. The preloaded agent has one for the life of its process.
+//! A profiler joins that, or has one of its own from start to stop.
+
+mod control;
+mod message;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use parking_lot::Mutex;
+use trace_model::ProcessInfo;
+
+use self::control::Control;
+pub use self::message::describe_chrome_trace;
+use crate::capture::{Capture, Exchange};
+use crate::disk::{Disk, Trace};
+use crate::guest::{Actor, contain, say};
+use crate::host::Hub;
+use crate::pipeline::{Files, Pipeline};
+use crate::{Options, identity};
+
+/// How long the job waits for a call of CUPTI's, and at exit for everything.
+const CUPTI_LIMIT: Duration = Duration::from_secs(3);
+const EXIT_LIMIT: Duration = Duration::from_secs(15);
+/// The pipeline waits for nothing, so this only has to cover its work on a full store.
+const PIPELINE_LIMIT: Duration = Duration::from_secs(120);
+
+/// What the threads tell each other, off the hot path.
+pub struct Shared {
+    pub process: Mutex<ProcessInfo>,
+    pub graph_kernels: AtomicU64,
+}
+
+impl Shared {
+    /// Puts a fact about the recording, with its time, into the trace.
+    fn note(&self, key: &str, text: &str) {
+        let mut process = self.process.lock();
+        let seconds = identity::now_ns().saturating_sub(process.start_ns) as f64 / 1e9;
+        process.extra.insert(key.into(), format!("{text}, from {seconds:.3} s into the run"));
+    }
+}
+
+/// What to record, and where to.
+pub struct Plan<'a> {
+    pub options: &'a Options,
+    pub process: ProcessInfo,
+    pub capture: Option<Capture>,
+    pub writes_files: bool,
+    /// How far the pipeline may fall behind the threads' spans, in bytes.
+    pub span_backlog: usize,
+}
+
+pub struct Recorder {
+    pub shared: Arc<Shared>,
+    pub hub: Arc<Hub>,
+    gpu: Option<Gpu>,
+    pipeline: Actor<Pipeline, Option<Trace>>,
+    disk: Arc<Disk>,
+}
+
+struct Gpu {
+    exchange: &'static Exchange,
+    control: Arc<Actor<Control>>,
+}
+
+impl Recorder {
+    /// Spans are off until the hub is switched on.
+    pub fn start(plan: Plan) -> io::Result<Recorder> {
+        let Plan { options, mut process, capture, writes_files, span_backlog } = plan;
+        process.cupti_version = capture.as_ref().map(Capture::cupti_version);
+        process.driver_version = capture.as_ref().map(Capture::driver_version);
+        let stem = identity::file_stem(&process);
+        let shared = Arc::new(Shared { process: process.into(), graph_kernels: 0.into() });
+        let disk = Arc::new(Disk::start(options.output.clone(), stem, options.keep)?);
+        let hub = Hub::new(span_backlog);
+        let files = writes_files.then(|| Files::new(options));
+        let pipeline =
+            Pipeline::new(capture.as_ref(), hub.clone(), files, shared.clone(), disk.clone());
+
+        let start_gpu = |capture: Capture| {
+            let exchange = capture.exchange();
+            let control = Control::new(capture, options.graph_trace, shared.clone());
+            let control = Actor::spawn("kerntape-flush", move |inbox| control.run(&inbox))?;
+            io::Result::Ok(Gpu { exchange, control: control.into() })
+        };
+        let gpu = capture.map(start_gpu).transpose()?;
+        let control = gpu.as_ref().map(|gpu| Arc::downgrade(&gpu.control));
+        let spans = hub.clone();
+        let pipeline = Actor::spawn("kerntape-pipe", move |inbox| {
+            let trace = contain(|| pipeline.run(&inbox));
+            // This only matters after a panic, when nobody would read further records.
+            spans.switch(false);
+            if let Some(control) = control.and_then(|control| control.upgrade()) {
+                control.finish(Duration::ZERO);
+            }
+            trace.flatten()
+        })?;
+        hub.wake_for_chunks(pipeline.thread().clone());
+        if let Some(gpu) = &gpu {
+            gpu.exchange.wake_for_buffers(pipeline.thread().clone());
+        }
+        Ok(Recorder { shared, hub, gpu, pipeline, disk })
+    }
+
+    /// `None` if the pipeline has ended.
+    pub fn ask_pipeline<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Pipeline) -> T + Send + 'static,
+    ) -> Option<T> {
+        self.pipeline.ask(PIPELINE_LIMIT, job)
+    }
+
+    /// The process's details, with the names of all threads that the pipeline has seen.
+    pub fn process(&self) -> ProcessInfo {
+        self.disk.catch_up();
+        self.shared.process.lock().clone()
+    }
+
+    /// Has CUPTI make records from now until a matching [`Self::release_gpu`].
+    pub fn hold_gpu(&self) {
+        self.ask_control(Control::hold);
+    }
+
+    pub fn release_gpu(&self) {
+        self.ask_control(Control::release);
+    }
+
+    /// Waits, until told to give up, for the records of all work launched so far. Returns whether
+    /// the pipeline has them all.
+    pub fn await_gpu(&self, mut gives_up: impl FnMut() -> bool) -> bool {
+        let Some(Gpu { exchange, .. }) = &self.gpu else { return true };
+        exchange.mark_lent_buffers();
+        let started = Instant::now();
+        while self.ask_control(|control| control.flush(false))
+            && !exchange.has_marked_buffers_back()
+            && !gives_up()
+        {
+            // Each flush takes CUPTI's locks, so a long wait has few of them.
+            thread::sleep((started.elapsed() / 4).min(Duration::from_millis(100)));
+        }
+        exchange.has_marked_buffers_back()
+    }
+
+    /// Takes the records of unfinished work as they are. CUPTI never completes them after that.
+    pub fn force_gpu(&self) -> bool {
+        self.ask_control(|control| control.flush(true))
+    }
+
+    fn ask_control(&self, job: impl FnOnce(&mut Control) + Send + 'static) -> bool {
+        self.gpu.as_ref().and_then(|gpu| gpu.control.ask(CUPTI_LIMIT, job)).is_some()
+    }
+
+    /// Collects the last records and frees CUPTI for the job's own profiler. Spans go on.
+    /// Returns whether it had CUPTI until now.
+    pub fn hand_over(&self) -> bool {
+        let had_cupti = self.gpu.as_ref().and_then(|gpu| gpu.control.finish(CUPTI_LIMIT)).is_some();
+        if had_cupti {
+            self.shared.note("handed over", "the job's own profiler has CUPTI");
+        }
+        had_cupti
+    }
+
+    /// Ends the threads. If there is a tape, this ends it, writes the Chrome trace, and says so.
+    pub fn finish(&self) {
+        let deadline = Instant::now() + EXIT_LIMIT;
+        let time_left = || deadline.saturating_duration_since(Instant::now());
+        self.hub.switch(false);
+        if let Some(Gpu { exchange, control }) = &self.gpu {
+            control.finish(CUPTI_LIMIT);
+            self.shared.process.lock().losses.unreadable_bytes += exchange.lent_bytes() as u64;
+        }
+        let trace = self.pipeline.finish(time_left()).flatten();
+        let Some(trace) = trace else { return self.disk.stop(time_left()) };
+
+        let (mut losses, omitted) = (trace.process.losses, trace.process.omitted_events);
+        let written = self.disk.finish(trace, time_left());
+        losses.disk = self.disk.lost_events();
+        let mut parts = Vec::from_iter(self.disk.take_complaint());
+        parts.push(message::describe(written, omitted));
+        parts.extend(losses.describe());
+        say(&parts.join("; "));
+    }
+}
