@@ -13,7 +13,7 @@ use trace_model::tree::Builder;
 use xtask::{paths, python};
 
 use crate::pipeline::{self, TRACES};
-use crate::table::{Sample, in_turns, need_corpus, print_row};
+use crate::table::{Sample, in_turns, need_corpus, print_row, stdout_of};
 
 pub fn run() -> Result<()> {
     need_corpus()?;
@@ -41,11 +41,10 @@ pub fn run() -> Result<()> {
 
 /// The milliseconds to stop and export, and the MiB that profiling added.
 fn torch_profiler(events: u64, trace: &Path) -> Result<[f64; 2]> {
-    let script = paths::workspace().join("bench/peers/torch_profiler.py");
+    let script = paths::workspace().join("bench/programs/torch_profiler.py");
     let mut command = Command::new(python::TORCH.python()?);
-    let output = command.arg(script).arg(events.to_string()).arg(trace).output()?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let figures: Value = serde_json::from_slice(&output.stdout)?;
+    command.arg(script).arg(events.to_string()).arg(trace);
+    let figures: Value = serde_json::from_str(&stdout_of(&mut command)?)?;
     let figure = |key| figures[key].as_f64().context("no figure");
     Ok([figure("ms")?, figure("mib")?])
 }

@@ -2,9 +2,11 @@
 //!
 //! Each figure is measured in turns with its peer's, and a run whose answer is wrong is an error.
 
+mod bindings;
 mod exit;
 mod pipeline;
 mod preload;
+mod spans;
 mod table;
 mod tape_size;
 
@@ -14,16 +16,26 @@ type Benchmark = fn() -> Result<()>;
 
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("pipeline", pipeline::rate),
+    ("trees", pipeline::trees),
     ("sustained", pipeline::sustained),
     ("memory", pipeline::memory),
     ("tape-size", tape_size::run),
     ("exit", exit::run),
     ("preload", preload::run),
+    ("spans", spans::run),
+    ("bindings", bindings::run),
 ];
 
 fn main() -> Result<()> {
-    let wanted = std::env::args().nth(1).unwrap_or_default();
-    let chosen: Vec<_> = BENCHMARKS.iter().filter(|(name, _)| name.contains(&wanted)).collect();
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let wanted = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [spans::CONTENDER, name, threads, batches] => {
+            return spans::contend(name, threads.parse()?, batches.parse()?);
+        }
+        [name, ..] => name,
+        [] => "",
+    };
+    let chosen: Vec<_> = BENCHMARKS.iter().filter(|(name, _)| name.contains(wanted)).collect();
     let names: Vec<_> = BENCHMARKS.iter().map(|(name, _)| *name).collect();
     ensure!(!chosen.is_empty(), "the benchmarks are {}", names.join(", "));
 

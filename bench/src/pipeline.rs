@@ -1,4 +1,6 @@
-//! From CUPTI's buffers to the tape and the tree builder, with real traces replayed.
+//! From CUPTI's buffers to the tape, and from the tape to trees, with real traces replayed.
+
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use kerntape_tests::{Job, Outcome, corpus};
@@ -28,37 +30,38 @@ impl Cost {
 
 /// Replays `records` at 2 million a second, and checks that the tape has them all.
 pub fn record(trace: &str, records: u64) -> Result<Cost> {
-    let (cost, lost) = record_lossy(trace, records)?;
+    let (cost, lost) =
+        record_lossy(corpus::replay(trace, &format!("--records {records}")), records)?;
     ensure!(lost == 0, "{trace}: {lost} records were lost");
     Ok(cost)
 }
 
-fn record_lossy(trace: &str, records: u64) -> Result<(Cost, u64)> {
-    let outcome = corpus::replay(trace, &format!("--records {records}")).succeed();
+fn record_lossy(job: Job, records: u64) -> Result<(Cost, u64)> {
+    let outcome = job.succeed();
     let tape = inspect::open(&outcome.files(".tape"))?.processes.remove(0);
     let (info, kept) = (tape.info(), tape.totals().context("no totals")?.events);
     let lost = info.losses.records();
-    ensure!(kept + info.filtered_records + lost == records, "{trace}: {kept} of {records}");
+    ensure!(kept + info.filtered_records + lost == records, "the tape has {kept} of {records}");
     Ok((Cost::of(&outcome)?, lost))
 }
 
-fn walk(trace: &str, records: u64) -> Result<Cost> {
-    let libcupti = sim::build(Release::DEFAULT)?.join(Release::DEFAULT.cupti_soname);
-    let job: Job = corpus::replay(trace, &format!("--records {records} --bare"));
-    Cost::of(&job.args([libcupti]).without("LD_PRELOAD").succeed())
-}
-
+/// The rate is the records over the processor time of the agent's threads, which share one core with
+/// a replay that goes as fast as it can. The trees are only built at exit, and timed on their own.
 pub fn rate() -> Result<()> {
     need_corpus()?;
-    for (trace, millions) in TRACES.into_iter().flat_map(|trace| [(trace, 1), (trace, 10)]) {
+    let libcupti = sim::build(Release::DEFAULT)?.join(Release::DEFAULT.cupti_soname);
+    for (trace, millions) in TRACES.into_iter().flat_map(|trace| [(trace, 3), (trace, 30)]) {
         let records = millions * 1_000_000;
-        let per_microsecond = |ns: f64| records as f64 * 1e3 / ns;
+        let replay =
+            || corpus::replay(trace, &format!("--records {records} --rate inf --one-core"));
         let [ours, limit] = in_turns(|| {
-            let ours = record(trace, records)?.get("agent_cpu_ns")?;
-            Ok([ours, walk(trace, records)?.get("walk_ns")?].map(per_microsecond))
+            let (cost, lost) = record_lossy(replay(), records)?;
+            let bare = replay().args(["--bare"]).args([&libcupti]).without("LD_PRELOAD").succeed();
+            let ours = (records - lost) as f64 * 1e3 / cost.get("agent_cpu_ns")?;
+            Ok([ours, records as f64 * 1e3 / Cost::of(&bare)?.get("walk_ns")?])
         })?;
         print_row(
-            &format!("Buffers to tape and trees: {millions}M records of {}", label(trace)),
+            &format!("Buffers to tape: {millions}M records of {}", label(trace)),
             &format!("{ours} M/s"),
             &format!("bare walk: {limit:.0} M/s"),
             "20 M/s on one core",
@@ -68,11 +71,33 @@ pub fn rate() -> Result<()> {
     Ok(())
 }
 
+/// What the exit and every reader do: decode a tape, and build its trees a window at a time.
+pub fn trees() -> Result<()> {
+    need_corpus()?;
+    for trace in TRACES {
+        let outcome =
+            corpus::replay(trace, "--records 3000000").env("KERNTAPE_NO_JSON", "1").succeed();
+        let tape = inspect::open(&outcome.files(".tape"))?.processes.remove(0);
+        let [ours] = in_turns(|| {
+            let (started, mut events) = (Instant::now(), 0);
+            tape.windows(inspect::ALL_TIME, |_, window| {
+                events += window.events().len() as u64;
+                Ok(())
+            })?;
+            ensure!(Some(events) == tape.totals().map(|totals| totals.events), "events were lost");
+            Ok([events as f64 / started.elapsed().as_micros() as f64])
+        })?;
+        println!("| Tape to trees: 3M records of {} | {ours} M/s | | | |", label(trace));
+    }
+    Ok(())
+}
+
 pub fn sustained() -> Result<()> {
     need_corpus()?;
-    let (cost, lost) = record_lossy(TRACES[0], 120_000_000)?;
+    let (cost, lost) = record_lossy(corpus::replay(TRACES[0], "--records 120000000"), 120_000_000)?;
     let seconds = cost.get("seconds")?;
-    let ours = format!("{lost} lost in {seconds:.1} s");
+    let share = cost.get("agent_cpu_ns")? / seconds / 1e7;
+    let ours = format!("{lost} lost in {seconds:.1} s, on {share:.0}% of a core");
     print_row("120M records at 2 M/s", &ours, "", "none lost", lost == 0 && seconds < 61.0);
     Ok(())
 }

@@ -1,10 +1,11 @@
 //! Measuring in turns, and the Markdown table of results.
 
 use std::fmt;
+use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 7;
 
 /// The benchmarks that replay real traces are skipped without them.
 #[derive(Debug)]
@@ -56,6 +57,13 @@ pub fn in_turns_times<const N: usize>(
 ) -> Result<[Sample; N]> {
     let rounds: Vec<[f64; N]> = (0..rounds).map(|_| round()).collect::<Result<_>>()?;
     Ok(std::array::from_fn(|contender| Sample::new(rounds.iter().map(|r| r[contender]).collect())))
+}
+
+/// What a contender's program prints.
+pub fn stdout_of(command: &mut Command) -> Result<String> {
+    let output = command.output()?;
+    ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
 }
 
 pub fn print_head() {
