@@ -1,6 +1,7 @@
 //! The walk over a completed buffer.
 
 use std::ffi::CStr;
+use std::num::NonZeroU16;
 use std::ops::Deref;
 use std::ptr;
 
@@ -48,6 +49,8 @@ pub struct Records<'a> {
     step: NextRecord,
     filled: &'a [u8],
     last: *const CUpti_Activity,
+    /// Empty if the size of the last record is not known.
+    after_last: &'a [u8],
     status: CUptiResult,
     /// By kind, as CUPTI's own steps have shown them in this buffer.
     sizes: [Size; LEARNED_KINDS],
@@ -61,14 +64,21 @@ const PREFETCH_BYTES: usize = 2048;
 #[derive(Clone, Copy, Default)]
 struct Size {
     last_seen: u16,
-    /// 0 until two steps in a row have agreed.
-    bytes: u16,
+    /// Once two steps in a row have agreed.
+    bytes: Option<NonZeroU16>,
 }
 
 impl<'a> Records<'a> {
     pub(crate) fn new(step: NextRecord, filled: &'a [u8]) -> Self {
         let status = if filled.is_empty() { CUPTI_ERROR_MAX_LIMIT_REACHED } else { CUPTI_SUCCESS };
-        Records { step, filled, last: ptr::null(), status, sizes: [Size::default(); LEARNED_KINDS] }
+        Records {
+            step,
+            filled,
+            last: ptr::null(),
+            after_last: &[],
+            status,
+            sizes: [Size::default(); LEARNED_KINDS],
+        }
     }
 
     /// After the walk: how many bytes it could not reach, if an unfinished or unknown record stopped
@@ -84,14 +94,10 @@ impl<'a> Records<'a> {
     /// Asking CUPTI for each record would be a third of the pipeline's work, so once it has shown a
     /// kind's size that is used. Any other kind, and the buffer's end, are left to CUPTI.
     #[inline]
-    fn step_by_size(&self) -> Option<*const CUpti_Activity> {
-        let size_at = |offset: usize| {
-            let kind = u32::from_ne_bytes(*self.filled.get(offset..)?.first_chunk()?);
-            Some(usize::from(self.sizes.get(kind as usize)?.bytes)).filter(|&bytes| bytes > 0)
-        };
-        let last = self.last.addr().wrapping_sub(self.filled.as_ptr().addr());
-        let next = last + size_at(last)?;
-        let record = self.filled.get(next..next + size_at(next)?)?;
+    fn step_by_size(&mut self) -> Option<*const CUpti_Activity> {
+        let kind = u32::from_ne_bytes(*self.after_last.first_chunk()?);
+        let size = self.sizes.get(kind as usize)?.bytes?;
+        let record = self.after_last.split_off(..size.get().into())?;
         prefetch(record.as_ptr().wrapping_add(PREFETCH_BYTES));
         Some(record.as_ptr().cast())
     }
@@ -112,7 +118,12 @@ impl<'a> Records<'a> {
             && let Some(size) = self.sizes.get_mut(last.kind as usize)
             && let Ok(step) = u16::try_from(record.addr() - self.last.addr())
         {
-            *size = Size { bytes: if step == size.last_seen { step } else { 0 }, last_seen: step };
+            let bytes = NonZeroU16::new(step).filter(|_| step == size.last_seen);
+            *size = Size { bytes, last_seen: step };
+        }
+        self.after_last = self.filled.get(record.addr() - self.filled.as_ptr().addr()..)?;
+        if self.step_by_size().is_none() {
+            self.after_last = &[];
         }
         Some(record)
     }

@@ -7,6 +7,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
+use crate::totals::Counted;
 use crate::{Api, Enqueues, Events, Span, Work};
 
 macro_rules! id {
@@ -44,6 +45,8 @@ pub struct Dictionary {
     pub(crate) apis: IndexSet<Api, FxBuildHasher>,
     pub(crate) works: IndexSet<Work, FxBuildHasher>,
     enqueues: Vec<Enqueues>,
+    /// Apart from the works, so that counting events stays in the cache.
+    pub(crate) counted_as: Vec<Counted>,
     name_bytes: usize,
     identity: u64,
 }
@@ -56,6 +59,7 @@ impl Default for Dictionary {
             apis: IndexSet::default(),
             works: IndexSet::default(),
             enqueues: Vec::new(),
+            counted_as: Vec::new(),
             name_bytes: 0,
             identity: NEXT_IDENTITY.fetch_add(1, Ordering::Relaxed),
         }
@@ -87,7 +91,11 @@ impl Dictionary {
     }
 
     pub fn work(&mut self, work: Work) -> WorkId {
-        WorkId(self.works.insert_full(work).0 as u32)
+        let (index, is_new) = self.works.insert_full(work);
+        if is_new {
+            self.counted_as.push(Counted::of(&work.detail));
+        }
+        WorkId(index as u32)
     }
 
     #[inline]
@@ -147,12 +155,12 @@ impl Renumbering {
 
     #[inline]
     pub(crate) fn name(&mut self, id: NameId, from: &Dictionary, to: &mut Dictionary) -> NameId {
-        cached(&mut self.names, id.index(), || to.name(&from[id]))
+        cached(&mut self.names, id.index(), move || to.name(&from[id]))
     }
 
     #[inline]
     pub(crate) fn api(&mut self, id: ApiId, from: &Dictionary, to: &mut Dictionary) -> ApiId {
-        cached(&mut self.apis, id.index(), || {
+        cached(&mut self.apis, id.index(), move || {
             let name = to.name(&from[from[id].name]);
             to.api(Api { name, ..from[id] })
         })
@@ -160,7 +168,7 @@ impl Renumbering {
 
     #[inline]
     pub(crate) fn work(&mut self, id: WorkId, from: &Dictionary, to: &mut Dictionary) -> WorkId {
-        cached(&mut self.works, id.index(), || {
+        cached(&mut self.works, id.index(), move || {
             let name = to.name(&from[from[id].name]);
             to.work(Work { name, ..from[id] })
         })

@@ -16,21 +16,42 @@ pub struct Totals {
     pub kernel_ns: u64,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Counted {
+    Kernel,
+    Memcpy,
+    Memset,
+    Other,
+}
+
+impl Counted {
+    pub fn of(detail: &Detail) -> Counted {
+        match detail {
+            Detail::Kernel(_) => Counted::Kernel,
+            Detail::Memcpy(_) => Counted::Memcpy,
+            Detail::Memset(_) => Counted::Memset,
+            Detail::Wait(_) | Detail::Graph => Counted::Other,
+        }
+    }
+}
+
 impl Totals {
     pub fn add(&mut self, events: &Events, dictionary: &Dictionary) {
         let mut unfinished = events.spans.iter().filter(|span| span.end == UNFINISHED).count();
+        let mut sum = *self;
         for event in &events.device {
-            match (event.duration(), &dictionary[event.work].detail) {
-                (None, _) => unfinished += 1,
-                (Some(duration), Detail::Kernel(_)) => {
-                    self.kernels += 1;
-                    self.kernel_ns = self.kernel_ns.saturating_add(duration);
-                }
-                (_, Detail::Memcpy(_)) => self.memcpys += 1,
-                (_, Detail::Memset(_)) => self.memsets += 1,
-                (_, Detail::Wait(_) | Detail::Graph) => {}
-            }
+            let Some(duration) = event.duration() else {
+                unfinished += 1;
+                continue;
+            };
+            // Kinds come in no order that a branch could predict.
+            let is = |kind| u64::from(dictionary.counted_as[event.work.index()] == kind);
+            sum.kernels += is(Counted::Kernel);
+            sum.memcpys += is(Counted::Memcpy);
+            sum.memsets += is(Counted::Memset);
+            sum.kernel_ns = sum.kernel_ns.saturating_add(duration * is(Counted::Kernel));
         }
-        self.events += (events.len() - unfinished) as u64;
+        sum.events += (events.len() - unfinished) as u64;
+        *self = sum;
     }
 }

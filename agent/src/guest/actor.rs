@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::{Stop, Worker};
 
-/// For the disk, at 16,000 events each, this is about 12 MB of tape.
+/// For the disk this is 25 seconds of tape, or at most about 40 MB.
 const MAX_QUEUED_JOBS: usize = 128;
 
 type Job<State> = Box<dyn FnOnce(&mut State) + Send>;

@@ -8,7 +8,7 @@ use trace_model::{
     MemoryKind, Memset, NameId, Peers, UNFINISHED, WaitKind, Work, WorkId,
 };
 
-use super::key::{Habits, Key};
+use super::key::{Cache, Key};
 use crate::capture::ListedCall;
 
 const MAX_KNOWN_WORKS: usize = 1 << 15;
@@ -27,7 +27,7 @@ pub struct Decoder {
     listed: Vec<ListedCall>,
     /// By domain and callback id. `None` for a call that is not listed.
     apis: [Vec<Option<ApiId>>; 2],
-    works: Habits<Known>,
+    works: Cache<Known>,
     kernel_names: Vec<KernelName>,
     name_rows: FxHashMap<(usize, NameId), u32>,
     device_of_context: FxHashMap<u32, u32>,
@@ -84,7 +84,7 @@ impl Decoder {
         let mut decoder = Decoder {
             listed: listed.to_vec(),
             apis: Default::default(),
-            works: Habits::default(),
+            works: Cache::default(),
             kernel_names: Vec::new(),
             name_rows: FxHashMap::default(),
             device_of_context: FxHashMap::default(),
@@ -193,7 +193,7 @@ impl Decoder {
 
     #[inline]
     fn kernel(&mut self, record: KernelRecord, dictionary: &mut Dictionary) -> WorkId {
-        if let Some(Known { work, name_row }) = self.works.get(&Key::of_kernel(&record)) {
+        if let Some(Known { work, name_row }) = self.works.get(Key::of_kernel(&record)) {
             let KernelName { name, checked_in } = &mut self.kernel_names[name_row as usize];
             if *checked_in == self.buffers
                 || dictionary[*name].as_bytes() == record.name().to_bytes()
@@ -234,7 +234,7 @@ impl Decoder {
         dictionary: &mut Dictionary,
         new: impl FnOnce(&mut Dictionary) -> Work,
     ) -> WorkId {
-        match self.works.get(&key) {
+        match self.works.get(key) {
             Some(known) => known.work,
             None => {
                 self.make_room();
@@ -264,7 +264,7 @@ impl Decoder {
     }
 
     fn forget_works(&mut self) {
-        self.works = Habits::default();
+        self.works = Cache::default();
         self.kernel_names.clear();
         self.name_rows.clear();
     }

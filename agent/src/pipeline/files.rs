@@ -55,9 +55,11 @@ impl Files {
         if !self.has_events {
             return None;
         }
+        self.tape.send(disk);
         disk.catch_up();
         shared.process.lock().complete = true;
         self.push(&Events::default(), dictionary, shared, disk);
+        self.tape.send(disk);
 
         let mut process = shared.process.lock().clone();
         let (tail, omitted) = self.tape.into_tail().map(Tail::into_segments).unzip();

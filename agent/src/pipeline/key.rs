@@ -6,57 +6,48 @@ use cupti_sys::bindings::*;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-/// A map that first tries the key that followed the last one the time before, as jobs repeat
-/// themselves. That saves hashing, and reads the entries nearly in order.
-pub struct Habits<T> {
-    /// Each with the row of its follower.
-    entries: IndexMap<Key, (T, u32), FxBuildHasher>,
-    last: usize,
-    expected: usize,
+/// A map that finds most keys with one multiplication and one comparison.
+pub struct Cache<T> {
+    entries: IndexMap<Key, T, FxBuildHasher>,
+    /// By [`Key::slot`], the row of the last key that was asked for there.
+    likely_rows: Box<[u16; SLOTS]>,
 }
 
-impl<T> Default for Habits<T> {
+const SLOTS: usize = 1 << 14;
+
+impl<T> Default for Cache<T> {
     fn default() -> Self {
-        Habits { entries: IndexMap::default(), last: 0, expected: 0 }
+        Cache { entries: IndexMap::default(), likely_rows: Box::new([0; SLOTS]) }
     }
 }
 
-impl<T: Copy> Habits<T> {
+impl<T: Copy> Cache<T> {
     pub fn len(&self) -> usize {
         self.entries.len()
     }
 
     #[inline(always)]
-    pub fn get(&mut self, key: &Key) -> Option<T> {
-        let (row, (value, follower)) = match self.entries.get_index(self.expected) {
-            Some((expected, entry)) if expected == key => (self.expected, *entry),
-            _ => {
-                let (row, _, &entry) = self.entries.get_full(key)?;
-                self.entries[self.last].1 = row as u32;
-                (row, entry)
-            }
-        };
-        (self.last, self.expected) = (row, follower as usize);
-        Some(value)
+    pub fn get(&mut self, key: Key) -> Option<T> {
+        match self.entries.get_index(self.likely_rows[key.slot()].into()) {
+            Some((likely, value)) if *likely == key => Some(*value),
+            _ => self.search(key),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn search(&mut self, key: Key) -> Option<T> {
+        let (row, _, value) = self.entries.get_full(&key)?;
+        self.likely_rows[key.slot()] = row as u16;
+        Some(*value)
     }
 
     pub fn insert(&mut self, key: Key, value: T) {
-        let follower = self.entries.len() as u32 + 1;
-        self.last = self.entries.insert_full(key, (value, follower)).0;
+        self.entries.insert(key, value);
     }
 }
 
 const WORDS: usize = 9;
-/// The powers of an odd number with well-mixed bits.
-const FACTORS: [u64; WORDS] = {
-    let (mut factors, mut index) = ([0x9e37_79b9_7f4a_7c15_u64; WORDS], 1);
-    while index < WORDS {
-        factors[index] = factors[index - 1].wrapping_mul(factors[0]);
-        index += 1;
-    }
-    factors
-};
-
 /// A record's kind and all its fields that go into its `Work`, with a kernel's name as its address.
 #[derive(Clone, Copy, Eq)]
 pub struct Key([u64; WORDS]);
@@ -70,12 +61,8 @@ impl PartialEq for Key {
 }
 
 impl Hash for Key {
-    /// The products do not wait for each other, as they would in a hasher.
-    #[inline]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        let products = self.0.iter().zip(&FACTORS).map(|(word, factor)| word.wrapping_mul(*factor));
-        let sum = products.fold(0, u64::wrapping_add);
-        hasher.write_u64(sum ^ sum >> 32);
+        self.0.hash(hasher);
     }
 }
 
@@ -103,6 +90,14 @@ macro_rules! copy_key {
 }
 
 impl Key {
+    #[inline(always)]
+    fn slot(&self) -> usize {
+        let mixed =
+            self.0.iter().fold(0, |mixed: u64, word| mixed.rotate_left(7).wrapping_add(*word));
+        ((mixed ^ mixed >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOTS.ilog2()))
+            as usize
+    }
+
     #[inline]
     fn new<const N: usize>(words: [u64; N]) -> Key {
         Key(std::array::from_fn(|index| words.get(index).copied().unwrap_or(0)))

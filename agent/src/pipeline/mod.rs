@@ -30,8 +30,6 @@ use crate::recorder::Shared;
 /// A batch becomes one chunk of the tape. Larger ones compress no better, and leave the cache.
 const BATCH_EVENTS: usize = 1 << 14;
 const BATCH_AGE: Duration = Duration::from_millis(200);
-/// A batch that fills this fast means over 3 million events a second.
-const HURRY_BELOW: Duration = Duration::from_millis(5);
 /// For a job that starts a thread for each request.
 const MAX_NAMED_THREADS: usize = 4096;
 
@@ -45,7 +43,6 @@ pub struct Pipeline {
     dictionary: Dictionary,
     dictionary_limit: usize,
     batch: Events,
-    delivered_at: Instant,
     threads: FxHashSet<u64>,
     files: Option<Files>,
     /// While a profile runs.
@@ -70,7 +67,6 @@ impl Pipeline {
             dictionary,
             dictionary_limit: Dictionary::FULL_BYTES,
             batch: Events::default(),
-            delivered_at: Instant::now(),
             threads: FxHashSet::default(),
             files,
             store: None,
@@ -97,6 +93,9 @@ impl Pipeline {
         (0..self.backlog()).for_each(|_| _ = self.read_some());
         self.host.sweep(&mut self.dictionary, &mut self.batch);
         self.deliver();
+        if let Some(files) = &mut self.files {
+            files.tape.send(&self.disk);
+        }
     }
 
     /// When the profile's step called `name` ended. With `at_once` it stops waiting for its spans.
@@ -141,11 +140,7 @@ impl Pipeline {
         if let Some(store) = &mut self.store {
             store.push(&self.batch);
         }
-        // A larger tape is better than lost records.
-        let hurry = self.batch.len() >= BATCH_EVENTS && self.delivered_at.elapsed() < HURRY_BELOW;
-        self.delivered_at = Instant::now();
         if let Some(files) = &mut self.files {
-            files.tape.hurry(hurry);
             self.host.announce(&mut self.batch);
             files.push(&self.batch, &self.dictionary, &self.shared, &self.disk);
         }

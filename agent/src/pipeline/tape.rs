@@ -15,6 +15,11 @@ const MAX_TAIL_BYTES: usize = 24 << 20;
 /// The tail is shortened by this many events at a time.
 const STRETCH_EVENTS: u64 = 1 << 15;
 
+/// Events a second, far above what real jobs make.
+const HURRY_RATE: f64 = 2.5e6;
+const RATE_PERIOD: Duration = Duration::from_millis(50);
+/// Each piece costs the disk's thread a wake-up and an open.
+const PIECE_BYTES: usize = 256 << 10;
 const MAX_SEGMENT_BYTES: u64 = 64 << 20;
 /// Deleting a segment then frees a small share of what is kept.
 const MIN_SEGMENTS: u64 = 8;
@@ -29,6 +34,9 @@ pub struct TapeWriter {
     /// `None` if no Chrome trace is wanted.
     tail: Option<Tail>,
     stretch_events: u64,
+    unsent: Option<Piece>,
+    /// The events since a moment ago.
+    recent: (Instant, u64),
     stated: ProcessInfo,
     stated_at: Instant,
 }
@@ -41,6 +49,8 @@ impl TapeWriter {
             segment_bytes: None,
             tail: options.json.then(|| Tail::new(EVENTS_AT_EXIT, MAX_TAIL_BYTES)),
             stretch_events: 0,
+            unsent: None,
+            recent: (Instant::now(), 0),
             stated: ProcessInfo::default(),
             stated_at: Instant::now(),
         }
@@ -76,6 +86,7 @@ impl TapeWriter {
             Some(_) => Opening::Plain,
         };
         let count = events.len() as u64;
+        self.keep_up(count);
         self.stretch_events =
             count + if opening == Opening::Plain { self.stretch_events } else { 0 };
         match self.encode(opening, events, dictionary, process) {
@@ -84,15 +95,41 @@ impl TapeWriter {
                     tail.push(&bytes, opening);
                 }
                 let begins_segment = opening == Opening::Segment;
+                if begins_segment {
+                    self.send(disk);
+                }
                 *self.segment_bytes.get_or_insert(0) += bytes.len() as u64;
-                disk.append(Piece { bytes, begins_segment, events: count });
+                let piece = self.unsent.get_or_insert(Piece {
+                    bytes: Vec::new(),
+                    begins_segment,
+                    events: 0,
+                });
+                piece.bytes.extend(bytes);
+                piece.events += count;
+                if piece.bytes.len() >= PIECE_BYTES {
+                    self.send(disk);
+                }
             }
             Err(error) => disk.fail(count, &error),
         }
     }
 
-    pub fn hurry(&mut self, hurry: bool) {
-        self.encoder.hurry(hurry);
+    /// Gives the disk what has been written. Call it several times a second.
+    pub fn send(&mut self, disk: &Disk) {
+        if let Some(piece) = self.unsent.take() {
+            disk.append(piece);
+        }
+    }
+
+    /// A larger tape is better than lost records.
+    fn keep_up(&mut self, events: u64) {
+        let (since, count) = &mut self.recent;
+        *count += events;
+        let elapsed = since.elapsed();
+        if elapsed >= RATE_PERIOD {
+            self.encoder.hurry(*count as f64 > HURRY_RATE * elapsed.as_secs_f64());
+            self.recent = (Instant::now(), 0);
+        }
     }
 
     pub fn renumber(&mut self, by: &mut Renumbering, from: &Dictionary, to: &mut Dictionary) {

@@ -21,48 +21,53 @@ impl ColumnWriter {
         self.breaks.clear();
     }
 
+    /// Writes N columns in one pass over `rows`. `numbers` gets each row after the one before it, if
+    /// there is one, and may be asked again.
     #[inline]
-    pub fn push(&mut self, mut column: impl ExactSizeIterator<Item = u64> + Clone) {
-        let Some(first) = column.next() else { return };
-        let width = self.start(first, column.clone());
-        if width > 4 {
-            self.halves.clear();
-            self.halves.extend(column.map(|number| (number >> 32) as u32));
-            self.push_planes(width - 4);
+    pub fn push<T, const N: usize>(
+        &mut self,
+        rows: &[T],
+        mut numbers: impl FnMut(Option<&T>, &T) -> [u64; N],
+    ) {
+        let Some((first, rest)) = rows.split_first() else { return };
+        let firsts = numbers(None, first);
+        let mut halves = std::mem::take(&mut self.halves);
+        halves.resize(halves.len().max(N * rest.len()), 0);
+        let mut unused = &mut halves[..];
+        let mut columns = [(); N].map(|()| unused.split_off_mut(..rest.len()).unwrap_or_default());
+        let mut bits = [0; N];
+        // This lets the compiler drop the loop's bounds checks.
+        assert!(columns.iter().all(|column| column.len() == rest.len()));
+        for index in 0..rest.len() {
+            let numbers = numbers(Some(&rows[index]), &rest[index]);
+            for column in 0..N {
+                bits[column] |= numbers[column];
+                columns[column][index] = numbers[column] as u32;
+            }
         }
+
+        for (column, halves) in columns.iter_mut().enumerate() {
+            let width = (u64::BITS - bits[column].leading_zeros()).div_ceil(8);
+            self.bytes.extend(firsts[column].to_le_bytes());
+            self.bytes.push(width as u8);
+            self.push_planes(halves, width.min(4));
+            if width > 4 {
+                for (half, (before, row)) in halves.iter_mut().zip(rows.iter().zip(rest)) {
+                    *half = (numbers(Some(before), row)[column] >> 32) as u32;
+                }
+                self.push_planes(halves, width - 4);
+            }
+        }
+        self.halves = halves;
     }
 
-    /// For a column that can only be walked once.
-    #[inline]
-    pub fn push_ids(&mut self, mut column: impl ExactSizeIterator<Item = u32>) {
-        if let Some(first) = column.next() {
-            self.start(first.into(), column.map(u64::from));
-        }
-    }
-
-    /// Writes all but the planes of the high halves, and returns the width.
-    #[inline]
-    fn start(&mut self, first: u64, rest: impl ExactSizeIterator<Item = u64>) -> u32 {
-        self.halves.resize(rest.len(), 0);
-        let mut all = 0;
-        for (half, number) in self.halves.iter_mut().zip(rest) {
-            all |= number;
-            *half = number as u32;
-        }
-        let width = (u64::BITS - all.leading_zeros()).div_ceil(8);
-        self.bytes.extend(first.to_le_bytes());
-        self.bytes.push(width as u8);
-        self.push_planes(width.min(4));
-        width
-    }
-
-    fn push_planes(&mut self, planes: u32) {
+    fn push_planes(&mut self, halves: &[u32], planes: u32) {
         for plane in 0..planes {
             // The higher planes are nearly all zeros, which cost as little in any block.
-            if self.halves.len() >= OWN_BLOCK_FROM && plane < 2 {
+            if halves.len() >= OWN_BLOCK_FROM && plane < 2 {
                 self.breaks.push(self.bytes.len());
             }
-            self.bytes.extend(self.halves.iter().map(|half| (half >> (8 * plane)) as u8));
+            self.bytes.extend(halves.iter().map(|half| (half >> (8 * plane)) as u8));
         }
     }
 }

@@ -58,24 +58,42 @@ pub(super) fn write(
     out: &mut ColumnWriter,
 ) -> Result<(), Error> {
     let Events { spans, calls, device, memory, supplements } = events;
-    out.push([spans.len(), calls.len(), device.len()].into_iter().map(|rows| rows as u64));
+    out.push(&[spans.len(), calls.len(), device.len()], |_, &rows| [rows as u64]);
 
-    write_times(out, spans.iter().map(|e| (e.start, e.end)));
-    out.push(differences(spans.iter().map(|e| e.thread)));
-    out.push_ids(spans.iter().map(|e| ids.name(e.name).0));
-    out.push(spans.iter().map(|e| e.kind as u64));
-    let fields = |e: &Span| e.fields.map_or(0, |id| ids.name(id).0 + 1);
-    out.push_ids(spans.iter().map(fields));
-
-    write_times(out, calls.iter().map(|e| (e.start, e.end)));
-    out.push(differences(calls.iter().map(|e| e.thread)));
-    out.push(differences(calls.iter().map(|e| e.correlation.into())));
-    out.push_ids(calls.iter().map(|e| ids.api(e.api).0));
-
-    write_times(out, device.iter().map(|e| (e.start, e.end)));
-    out.push(differences(device.iter().map(|e| e.correlation.map_or(0, |id| u64::from(id) + 1))));
-    out.push_ids(device.iter().map(|e| ids.work(e.work).0));
-    out.push(device.iter().map(|e| e.cuda_event.into()));
+    out.push(
+        spans,
+        #[inline(always)]
+        |before, e| {
+            let [gap, length] = times(before, e, |e| (e.start, e.end));
+            let fields = e.fields.map_or(0, |id| u64::from(ids.name(id).0) + 1);
+            [
+                gap,
+                length,
+                step(before, e, |e| e.thread),
+                ids.name(e.name).0.into(),
+                e.kind as u64,
+                fields,
+            ]
+        },
+    );
+    out.push(
+        calls,
+        #[inline(always)]
+        |before, e| {
+            let [gap, length] = times(before, e, |e| (e.start, e.end));
+            let correlation = step(before, e, |e| e.correlation.into());
+            [gap, length, step(before, e, |e| e.thread), correlation, ids.api(e.api).0.into()]
+        },
+    );
+    out.push(
+        device,
+        #[inline(always)]
+        |before, e| {
+            let [gap, length] = times(before, e, |e| (e.start, e.end));
+            let correlation = step(before, e, |e| e.correlation.map_or(0, |id| u64::from(id) + 1));
+            [gap, length, correlation, ids.work(e.work).0.into(), e.cuda_event.into()]
+        },
+    );
 
     let memory: Vec<MemoryEvent> = (memory.iter())
         .map(|&event| MemoryEvent { place: ids.name(event.place), ..event })
@@ -84,24 +102,19 @@ pub(super) fn write(
     Ok(())
 }
 
-fn differences(
-    values: impl ExactSizeIterator<Item = u64> + Clone,
-) -> impl ExactSizeIterator<Item = u64> + Clone {
-    let mut previous = 0;
-    values.map(move |value| difference(std::mem::replace(&mut previous, value), value))
+#[inline(always)]
+fn step<T>(before: Option<&T>, row: &T, value: impl Fn(&T) -> u64) -> u64 {
+    difference(before.map_or(0, &value), value(row))
 }
 
-/// Two columns: the gap since the event before, and the length plus one, or 0 if unfinished.
-fn write_times(out: &mut ColumnWriter, times: impl ExactSizeIterator<Item = (u64, u64)> + Clone) {
-    let length =
-        |start, end: u64| if end == UNFINISHED { 0 } else { end.saturating_sub(start) + 1 };
-    let mut previous = 0;
-    out.push(times.clone().map(move |(start, end)| {
-        let gap = difference(previous, start);
-        previous = start + length(start, end).saturating_sub(1);
-        gap
-    }));
-    out.push(times.map(|(start, end)| length(start, end)));
+/// The gap since the event before, and the length plus one, or 0 if unfinished.
+#[inline(always)]
+fn times<T>(before: Option<&T>, row: &T, times: impl Fn(&T) -> (u64, u64)) -> [u64; 2] {
+    let last_known =
+        |(start, end): (u64, u64)| if end == UNFINISHED { start } else { end.max(start) };
+    let (start, end) = times(row);
+    let gap = difference(before.map(&times).map_or(0, last_known), start);
+    [gap, if end == UNFINISHED { 0 } else { end.saturating_sub(start) + 1 }]
 }
 
 /// The events come back under the ids of `dictionary`, the segment's own.
