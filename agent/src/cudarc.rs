@@ -1,4 +1,4 @@
-//! Names for the devices and streams of [cudarc](::cudarc), which viewers show on their tracks.
+//! Names for the devices and streams of [cudarc], which viewers show on their tracks.
 //!
 //! A name can be given before or after a profiler has started, and holds for all later traces.
 //!

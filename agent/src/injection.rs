@@ -151,7 +151,7 @@ pub(crate) fn ask_preloaded_agent_to_hand_over() {
     }
 }
 
-/// The other side of [`ask_preloaded_agent_to_hand_over`].
+/// The other side of `ask_preloaded_agent_to_hand_over`.
 pub fn hand_over_if_preloaded() {
     IS_AGENT.load(Acquire).then(hand_over);
 }

@@ -72,6 +72,21 @@ fn perfetto_takes_every_slice_and_arrow_of_a_job() {
 }
 
 #[test]
+#[ignore = "full: needs Perfetto and Chromium"]
+fn perfetto_takes_a_programs_spans_fields_marks_and_counters() {
+    let code = "import kerntape; gpu.start()\n\
+        for n in range(50):\n \
+        with kerntape.span('forward', n=n, shape=[2, 3]):\n  \
+        gpu.launch(2); kerntape.mark('mark', n=n); kerntape.counter('loss', 1 / (n + 1))\n  \
+        kerntape.step()";
+    let folders = ["python", "tests/jobs"].map(|folder| paths::workspace().join(folder));
+    let outcome =
+        Job::python(code).env("PYTHONPATH", std::env::join_paths(folders).unwrap()).succeed();
+    let reports = assert_perfetto_takes(&[("spans", json_of(&outcome))]);
+    assert_eq!([&reports[0]["slices"]["mark"][0], &reports[0]["flows"]], [50, 150]);
+}
+
+#[test]
 #[ignore = "full: needs Perfetto, Chromium and the public traces"]
 fn perfetto_takes_every_slice_and_arrow_of_the_replayed_corpus() {
     let known = corpus::nvidia_traces();

@@ -101,8 +101,13 @@ fn of_process(process: &Process, start_ns: u64) -> Vec<Note> {
         notes.push((FindingKind::LateEvents, process.late_events as f64, text));
     }
     if process.devices.is_empty() && process.unfinished_count == 0 && process.detail.is_none() {
-        let text = "the trace has no kernels, copies or memsets in a form that kerntape knows";
-        notes.push((FindingKind::NoGpuWork, 0.0, text.to_owned()));
+        let text = match &process.why_no_gpu {
+            Some(reason) => format!("the GPU was not recorded: {reason}"),
+            None => {
+                "the trace has no kernels, copies or memsets in a form that kerntape knows".into()
+            }
+        };
+        notes.push((FindingKind::NoGpuWork, 0.0, text));
     }
     notes
 }

@@ -109,6 +109,7 @@ impl<'a> Fold<'a> {
             memsets: totals.memsets,
             kernel_ns: totals.kernel_ns,
             devices: self.devices.iter().map(device).collect(),
+            why_no_gpu: info.extra.get(trace_model::Trace::NO_GPU).cloned(),
             detail,
             unfinished_count: self.unfinished_count,
             unfinished: self.oldest_unfinished.into_sorted_vec(),

@@ -45,6 +45,8 @@ pub struct Process {
     pub memsets: u64,
     pub kernel_ns: u64,
     pub devices: Vec<Device>,
+    /// Set if a profiler recorded the host alone.
+    pub why_no_gpu: Option<String>,
     /// Set if the start of the run is gone.
     pub detail: Option<DetailedPart>,
     pub unfinished_count: u64,

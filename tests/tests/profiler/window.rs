@@ -199,6 +199,8 @@ fn host_spans_are_recorded_and_the_trace_says(reason: &str) {
         let trace = profiler.stop().unwrap();
         assert_eq!(names(&trace), ["host"]);
         assert!(trace.why_no_gpu().unwrap().contains(reason), "{:?}", trace.why_no_gpu());
+        let summary = Summary::of_trace(&trace, &KernelNames::default()).unwrap();
+        assert!(summary.findings[0].message.contains(reason), "{:?}", summary.findings);
     }
 }
 
