@@ -73,7 +73,7 @@ pub use self::tracing::TracingLayer;
 #[doc(hidden)]
 pub use self::{
     host::Site,
-    options::{Options, SETTINGS, Setting},
+    options::{Options, SETTINGS, Setting, parse_rank_range},
     pipeline::EVENTS_AT_EXIT,
     recorder::describe_chrome_trace,
 };

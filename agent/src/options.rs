@@ -1,6 +1,7 @@
 //! What can be set, defined once for the variables and for the flags of `kerntape run`.
 
 use std::env;
+use std::error::Error;
 use std::ffi::{OsStr, OsString};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -228,11 +229,14 @@ fn parse_keep(size: &str) -> Option<u64> {
 }
 
 fn parse_ranks(list: &str) -> Option<Vec<RangeInclusive<u32>>> {
-    let range = |item: &str| {
-        let (first, last) = item.split_once('-').unwrap_or((item, item));
-        Some(first.trim().parse().ok()?..=last.trim().parse().ok()?).filter(|r| !r.is_empty())
-    };
-    list.split(',').map(range).collect()
+    list.split(',').map(|item| parse_rank_range(item).ok()).collect()
+}
+
+/// One item of a list of ranks, such as `3` or `4-7`.
+pub fn parse_rank_range(item: &str) -> Result<RangeInclusive<u32>, Box<dyn Error + Send + Sync>> {
+    let (first, last) = item.split_once('-').unwrap_or((item, item));
+    let range = first.trim().parse()?..=last.trim().parse()?;
+    if range.is_empty() { Err("a range of ranks must count up".into()) } else { Ok(range) }
 }
 
 #[cfg(test)]

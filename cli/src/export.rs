@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     to: Option<Duration>,
     /// Only these ranks, such as 0,4-7
-    #[arg(long, value_delimiter = ',', value_parser = ranks)]
+    #[arg(long, value_delimiter = ',', value_parser = agent::parse_rank_range)]
     ranks: Vec<RangeInclusive<u32>>,
 }
 
@@ -50,13 +50,6 @@ impl Output {
     fn path(&self, suffix: &str) -> PathBuf {
         format!("{}{suffix}{}", self.stem, self.extension).into()
     }
-}
-
-fn ranks(text: &str) -> Result<RangeInclusive<u32>> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let range = first.trim().parse()?..=last.trim().parse()?;
-    ensure!(!range.is_empty(), "a range of ranks must count up");
-    Ok(range)
 }
 
 pub fn run(args: Args) -> Result<()> {

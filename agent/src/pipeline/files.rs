@@ -1,7 +1,7 @@
 //! What goes to the run's folder: the tape as the job runs, and the Chrome trace at its end.
 
 use trace_model::tape::Tail;
-use trace_model::{Dictionary, Events, Renumbering};
+use trace_model::{Dictionary, Events};
 
 use super::tape::TapeWriter;
 use crate::disk::{Disk, Trace};
@@ -34,15 +34,6 @@ impl Files {
         if let Some(complaint) = disk.take_complaint() {
             guest::say(&complaint);
         }
-    }
-
-    pub(super) fn renumber(
-        &mut self,
-        by: &mut Renumbering,
-        from: &Dictionary,
-        to: &mut Dictionary,
-    ) {
-        self.tape.renumber(by, from, to);
     }
 
     /// Ends the tape. `None` if nothing was recorded.

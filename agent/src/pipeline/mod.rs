@@ -181,7 +181,7 @@ impl Pipeline {
     fn renew_dictionary(&mut self) {
         let (full, mut by) = (mem::take(&mut self.dictionary), Renumbering::default());
         if let Some(files) = &mut self.files {
-            files.renumber(&mut by, &full, &mut self.dictionary);
+            files.tape.renumber(&mut by, &full, &mut self.dictionary);
         }
         self.host.renumber(&mut by, &full, &mut self.dictionary);
         self.decoder.move_to(&mut self.dictionary);

@@ -107,11 +107,6 @@ impl Encoder {
         self.open_spans = (self.open_spans.iter()).map(|&span| by.span(span, from, to)).collect();
     }
 
-    /// How many events it has encoded.
-    pub fn event_count(&self) -> u64 {
-        self.events_before
-    }
-
     fn in_halves(
         &mut self,
         events: &Events,
