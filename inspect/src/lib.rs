@@ -4,6 +4,7 @@
 //! come a window at a time, whatever their format. [`summary`] and [`export`] are built on that.
 
 pub mod chrome;
+pub mod conventions;
 mod error;
 pub mod export;
 mod format;

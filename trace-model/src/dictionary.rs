@@ -82,6 +82,11 @@ impl Dictionary {
         self.names.get_index_of(name).map(|index| NameId(index as u32))
     }
 
+    /// A span's fields, or the args of a function or of some work. Parse each id only once.
+    pub fn args(&self, id: Option<NameId>) -> serde_json::Map<String, serde_json::Value> {
+        id.and_then(|id| serde_json::from_str(&self[id]).ok()).unwrap_or_default()
+    }
+
     pub fn api(&mut self, api: Api) -> ApiId {
         let (index, is_new) = self.apis.insert_full(api);
         if is_new {
@@ -162,7 +167,8 @@ impl Renumbering {
     pub(crate) fn api(&mut self, id: ApiId, from: &Dictionary, to: &mut Dictionary) -> ApiId {
         cached(&mut self.apis, id.index(), move || {
             let name = to.name(&from[from[id].name]);
-            to.api(Api { name, ..from[id] })
+            let args = from[id].args.map(|args| to.name(&from[args]));
+            to.api(Api { name, args, ..from[id] })
         })
     }
 
@@ -170,7 +176,8 @@ impl Renumbering {
     pub(crate) fn work(&mut self, id: WorkId, from: &Dictionary, to: &mut Dictionary) -> WorkId {
         cached(&mut self.works, id.index(), move || {
             let name = to.name(&from[from[id].name]);
-            to.work(Work { name, ..from[id] })
+            let args = from[id].args.map(|args| to.name(&from[args]));
+            to.work(Work { name, args, ..from[id] })
         })
     }
 }

@@ -40,12 +40,15 @@ pub struct Call {
     pub api: ApiId,
 }
 
-/// The function that a [`Call`] called.
+/// The function that a [`Call`] called. With args, one function can have many of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Api {
     pub name: NameId,
     pub domain: ApiDomain,
     pub callback_id: u32,
+    /// What another tool noted about the call, as the text of a JSON object.
+    #[serde(skip)]
+    pub args: Option<NameId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

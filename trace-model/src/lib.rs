@@ -25,7 +25,7 @@ pub use event::{
 };
 pub use kinds::{MemoryEventKind, SpanKind};
 pub use occupancy::Occupancy;
-pub use process::{DeviceProperties, Losses, ProcessInfo};
+pub use process::{DeviceProperties, Losses, ProcessInfo, Producer};
 pub use totals::Totals;
 pub use trace::{GpuEvent, GpuWork, SpanNode, Trace};
 pub use work::{CopyKind, Detail, Kernel, Memcpy, MemoryKind, Memset, Peers, WaitKind, Work};

@@ -10,6 +10,9 @@ pub struct ProcessInfo {
     /// The process id of every event.
     pub pid: u64,
     pub host: String,
+    /// The tool that recorded it, unless that is kerntape.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub producer: Option<Producer>,
     /// The command line, with secret-looking values masked.
     pub command: Vec<String>,
     /// The few variables that place the process in its job.
@@ -45,6 +48,18 @@ impl ProcessInfo {
     pub fn device(&self, id: u32) -> Option<&DeviceProperties> {
         self.devices.iter().find(|device| device.id == id)
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Producer {
+    Kineto,
+    Xprof,
+    Paddle,
+    Nsys,
+    /// Any other writer of Chrome traces.
+    #[serde(other)]
+    Other,
 }
 
 /// Records that CUPTI made or should have made, and that the trace lacks.

@@ -18,6 +18,9 @@ pub struct Work {
     pub graph: u32,
     pub graph_node: u64,
     pub detail: Detail,
+    /// What else another tool noted about it, as the text of a JSON object.
+    #[serde(skip)]
+    pub args: Option<NameId>,
 }
 
 impl Work {

@@ -88,7 +88,8 @@ mod tests {
     fn work_goes_with_its_launch_when_ids_wrap_race_or_have_no_call() {
         let mut dictionary = Dictionary::default();
         let name = dictionary.name("");
-        let api = dictionary.api(Api { name, domain: ApiDomain::Driver, callback_id: 0 });
+        let api =
+            dictionary.api(Api { name, domain: ApiDomain::Driver, callback_id: 0, args: None });
         let detail = Detail::Graph;
         let work = dictionary.work(Work {
             name,
@@ -98,6 +99,7 @@ mod tests {
             graph: 0,
             graph_node: 0,
             detail,
+            args: None,
         });
 
         let launches = [(9, -4), (10, -3), (9, -2), (19, 1), (20, 2), (30, 4), (40, 5)];

@@ -63,6 +63,7 @@ macro_rules! work {
             graph: $record.graphId,
             graph_node: $graph_node,
             detail: $detail,
+            args: None,
         }
     };
 }
@@ -104,7 +105,8 @@ impl Decoder {
             let apis = &mut self.apis[domain as usize];
             apis.resize(apis.len().max(id as usize + 1), None);
             let name = dictionary.name(name);
-            apis[id as usize] = Some(dictionary.api(Api { name, domain, callback_id: id }));
+            apis[id as usize] =
+                Some(dictionary.api(Api { name, domain, callback_id: id, args: None }));
         }
     }
 
@@ -286,7 +288,7 @@ impl Decoder {
             let detail = Detail::Wait(WaitKind::from_cupti(wait.type_));
             // CUPTI's mark for a field that does not apply is also `Work::NO_STREAM`.
             let (name, stream) = (name(&detail, dictionary), wait.streamId);
-            Work { name, device, context, stream, graph: 0, graph_node: 0, detail }
+            Work { name, device, context, stream, graph: 0, graph_node: 0, detail, args: None }
         });
         let event = Some(wait.cudaEventId).filter(|&id| id != CUPTI_SYNCHRONIZATION_INVALID_VALUE);
         self.push(wait.start, wait.end, wait.correlationId, work, event.unwrap_or(0), out);

@@ -8,6 +8,7 @@ use trace_model::{
     MemoryEventKind, MemoryKind, Memset, Peers, Span, SpanKind, Supplement, WaitKind, Work,
 };
 
+use super::args;
 use super::json::Event;
 use super::value::Value;
 
@@ -85,7 +86,8 @@ pub(super) fn span(event: &Event, kind: SpanKind, at: Place, dictionary: &mut Di
     let name = dictionary.name(&event.name.text());
     let fields = match kind {
         SpanKind::Counter => Some(format!("{{\"value\":{}}}", event.arg("value").text()).into()),
-        _ => Some(event.arg("fields")).filter(|fields| !fields.is_null()).map(Value::text),
+        _ if !event.arg("fields").is_null() => Some(event.arg("fields").text()),
+        _ => args::others(event, args::OF_SPANS).map(Into::into),
     };
     let fields = fields.map(|json| dictionary.name(&json));
     Span { start: at.start, end: at.end, thread: at.thread, name, fields, kind }
@@ -98,7 +100,8 @@ pub(super) fn call(
     dictionary: &mut Dictionary,
 ) -> Call {
     let name = dictionary.name(&event.name.text());
-    let api = dictionary.api(Api { name, domain, callback_id: number(event, "cbid") as u32 });
+    let args = args::others(event, args::OF_CALLS).map(|args| dictionary.name(&args));
+    let api = dictionary.api(Api { name, domain, callback_id: number(event, "cbid") as u32, args });
     let correlation = number(event, "correlation") as u32;
     Call { start: at.start, end: at.end, thread: at.thread, correlation, api }
 }
@@ -124,6 +127,7 @@ pub(super) fn device(
         graph: number(event, "graph id") as u32,
         graph_node: number(event, "graph node id"),
         detail: detail(event, &name),
+        args: args::others(event, args::OF_WORK).map(|args| dictionary.name(&args)),
     };
     DeviceEvent {
         start,

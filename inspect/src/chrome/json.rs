@@ -46,7 +46,7 @@ pub(super) struct Event<'a> {
     pub tid: Value<'a>,
     pub ts: Value<'a>,
     pub dur: Value<'a>,
-    args: Vec<(&'a [u8], Value<'a>)>,
+    pub args: Vec<(&'a [u8], Value<'a>)>,
 }
 
 impl<'a> Event<'a> {

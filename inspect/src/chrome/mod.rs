@@ -2,6 +2,7 @@
 //!
 //! The text passes through a small buffer and is parsed on all cores, so only the events take memory.
 
+mod args;
 mod blocks;
 mod collection;
 mod convert;

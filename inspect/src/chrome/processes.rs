@@ -3,12 +3,14 @@
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
-use trace_model::{DeviceEvent, Dictionary, Events, ProcessInfo, Renumbering, UNFINISHED};
+use trace_model::{
+    DeviceEvent, Dictionary, Events, ProcessInfo, Producer, Renumbering, UNFINISHED,
+};
 
 use super::Process;
 use super::collection::{Collection, Group, TIME_ZERO};
 use super::header::Header;
-use crate::Cause;
+use crate::{Cause, conventions};
 
 pub(super) fn split(header: &Header, collection: Collection) -> Result<Vec<Process>, Cause> {
     let Collection { mut dictionary, mut groups, mut untimed, .. } = collection;
@@ -41,6 +43,8 @@ pub(super) fn split(header: &Header, collection: Collection) -> Result<Vec<Proce
     let process = |(pid, Group { mut events, thread_names, .. })| {
         let mut info = ProcessInfo { pid, ..common.clone() };
         if !header.is_ours() {
+            info.producer = Some(if is_kinetos { Producer::Kineto } else { Producer::Other });
+            conventions::classify(&mut events.spans, &dictionary);
             info.thread_names = thread_names;
             info.start_ns = events.time_range().map_or(0, |(start, _)| start);
         }

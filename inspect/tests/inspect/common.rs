@@ -30,7 +30,7 @@ pub fn refusal(trace: impl AsRef<[u8]>) -> String {
 
 pub fn work(dictionary: &mut Dictionary, name: &str, device: u32, detail: Detail) -> Work {
     let name = dictionary.name(name);
-    Work { name, device, context: 1, stream: 7, graph: 0, graph_node: 0, detail }
+    Work { name, device, context: 1, stream: 7, graph: 0, graph_node: 0, detail, args: None }
 }
 
 pub fn device_event(dictionary: &mut Dictionary, work: Work, start: u64, end: u64) -> DeviceEvent {

@@ -1,13 +1,16 @@
 //! What other tools' traces do, each on a small trace of our own.
 
+use kerntape_inspect::ALL_TIME;
 use kerntape_inspect::chrome::{self, Process};
 use serde_json::{Value, json};
+use trace_model::tape::{self, Tape};
+use trace_model::tree::Window;
 use trace_model::{
-    ApiDomain, CopyKind, Detail, Kernel, Memcpy, MemoryEventKind, MemoryKind, Memset, Peers,
-    SpanKind, UNFINISHED, WaitKind, Work,
+    ApiDomain, CopyKind, Detail, Dictionary, Events, Kernel, Memcpy, MemoryEventKind, MemoryKind,
+    Memset, Peers, SpanKind, UNFINISHED, WaitKind, Work,
 };
 
-use crate::common::{gzip, read, refusal};
+use crate::common::{chrome_json, gzip, read, refusal, segments};
 
 /// In Kineto's own layout, with the keys that older releases put last.
 pub const KINETO: &str = r#"{
@@ -109,6 +112,64 @@ fn however_it_was_saved_a_trace_reads_the_same() {
         let process = read(bytes);
         assert_eq!((&process.info, &process.events), (&expected.info, &expected.events), "{form}");
         assert_eq!(works(&process), works(&expected), "{form}");
+    }
+}
+
+#[test]
+fn args_are_kept_in_json_and_on_tape() {
+    let original = read_events(json!([
+        slice("cpu_op", "aten::mm", 40, json!({"Input Dims": [[2, 3]], "Ev Idx": 1})),
+        slice("cuda_runtime", "hipMalloc", 40, json!({"correlation": 1, "size": "64"})),
+        slice("kernel", "nccl", 0, json!({"stream": 7, "Collective name": "allreduce"})),
+        slice(
+            "kernel",
+            "nccl",
+            0,
+            json!({"stream": 7, "Collective name": "send", "correlation": 1})
+        ),
+    ]));
+    let expected = json!([{"Input Dims": [[2, 3]]}, {"size": "64"},
+        {"Collective name": "allreduce"}, {"Collective name": "send"}]);
+    let args = |dictionary: &Dictionary, events: &Events| {
+        let ids = (events.spans.iter().map(|span| span.fields))
+            .chain(events.calls.iter().map(|call| dictionary[call.api].args))
+            .chain(events.device.iter().map(|event| dictionary[event.work].args));
+        json!(ids.map(|id| dictionary.args(id)).collect::<Vec<_>>())
+    };
+    let Process { info, dictionary, events, .. } = original;
+    assert_eq!(args(&dictionary, &events), expected);
+
+    let text = String::from_utf8(chrome_json(&info, &dictionary, &events)).unwrap();
+    assert!(text.contains(r#""args":{"Input Dims":[[2,3]]}"#), "{text}");
+    let again = read(text);
+    assert_eq!(args(&again.dictionary, &again.events), expected);
+
+    let (bytes, mut found) = (segments(&info, &dictionary, &[events]), Vec::new());
+    let collect = |dictionary: &Dictionary, window: &Window| {
+        found.push(args(dictionary, window.events()));
+        Ok::<_, tape::Error>(())
+    };
+    Tape::open([&*bytes[0]]).unwrap().windows(ALL_TIME, collect).unwrap();
+    assert_eq!(found, [expected]);
+}
+
+#[test]
+fn names_by_convention_give_a_span_its_kind() {
+    for (category, name, kind) in [
+        ("user_annotation", "ProfilerStep#12", SpanKind::ProfileStep),
+        ("Operator", "ProfilerStep#0", SpanKind::ProfileStep),
+        (
+            "Operator",
+            "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__",
+            SpanKind::Dataloader,
+        ),
+        ("user_annotation", "Optimizer.step#SGD.step", SpanKind::Optimization),
+        ("user_annotation", "nccl:all_reduce", SpanKind::Communication),
+        ("user_annotation", "ProfilerStep#mine", SpanKind::UserDefined),
+        ("python_function", "ProfilerStep#1", SpanKind::PythonFunction),
+    ] {
+        let process = read_events(json!([slice(category, name, 40, json!({}))]));
+        assert_eq!(process.events.spans[0].kind, kind, "{name}");
     }
 }
 

@@ -124,13 +124,13 @@ prop_compose! {
         }
         for ((start, end), thread, name, correlation, (is_driver, callback_id)) in calls {
             let domain = if is_driver { ApiDomain::Driver } else { ApiDomain::Runtime };
-            let api = Api { name: dictionary.name(&name), domain, callback_id };
+            let api = Api { name: dictionary.name(&name), domain, callback_id, args: None };
             events.calls.push(Call { start, end, thread, correlation, api: dictionary.api(api) });
         }
         for ((start, end), name, detail, correlation, device, stream, ids) in device {
             let name = dictionary.name(&name.unwrap_or_else(|| usual_name(&detail)));
             let (context, graph, graph_node, cuda_event) = ids;
-            let work = dictionary.work(Work { name, device, context, stream, graph, graph_node, detail });
+            let work = dictionary.work(Work { name, device, context, stream, graph, graph_node, detail, args: None });
             events.device.push(DeviceEvent { start, end, correlation, work, cuda_event });
         }
         for ((time, _), thread, place, kind, (increase_bytes, figures)) in memory {

@@ -25,7 +25,7 @@ type Item = (Kind, u32, u64, u64);
 fn build(items: &[Item]) -> (Dictionary, Events) {
     let (mut dictionary, mut events) = (Dictionary::default(), Events::default());
     let name = dictionary.name("cudaGraphLaunch");
-    let api = dictionary.api(Api { name, domain: ApiDomain::Runtime, callback_id: 0 });
+    let api = dictionary.api(Api { name, domain: ApiDomain::Runtime, callback_id: 0, args: None });
     for (row, &(kind, device, start, end)) in (0..).zip(items) {
         let (name, detail) = match kind {
             Kind::Compute => ("gemm", Detail::Kernel(Kernel::default())),

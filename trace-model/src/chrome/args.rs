@@ -67,10 +67,17 @@ pub(super) fn call(api: &Api, dictionary: &Dictionary) -> Template {
         ApiDomain::Runtime => "cuda_runtime",
         ApiDomain::Driver => "cuda_driver",
     };
-    Template::new(category, &dictionary[api.name], &json!({"cbid": api.callback_id}))
+    let mut args = Value::from(dictionary.args(api.args));
+    args["cbid"] = api.callback_id.into();
+    Template::new(category, &dictionary[api.name], &args)
 }
 
-pub(super) fn work(work: &Work, name: &str, process: &ProcessInfo) -> Template {
+pub(super) fn work(
+    work: &Work,
+    name: &str,
+    process: &ProcessInfo,
+    dictionary: &Dictionary,
+) -> Template {
     let (category, mut args) = match &work.detail {
         Detail::Kernel(shape) => ("kernel", kernel(shape, work, process)),
         Detail::Memcpy(copy) => ("gpu_memcpy", memcpy(copy, work, name)),
@@ -88,6 +95,9 @@ pub(super) fn work(work: &Work, name: &str, process: &ProcessInfo) -> Template {
     args["context"] = work.context.into();
     args["stream"] = work.stream.into();
     add_known(&mut args, [("graph id", work.graph.into()), ("graph node id", work.graph_node)]);
+    for (key, value) in dictionary.args(work.args) {
+        args[key] = value;
+    }
     Template::new(category, name, &args)
 }
 

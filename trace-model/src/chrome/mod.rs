@@ -116,7 +116,7 @@ impl<'a, W: Write> Writer<'a, W> {
             _ => self.text.slice(template, place, span.start, span.end),
         }
         if let Some(fields) = fields {
-            self.text.fields(fields);
+            self.text.fields(fields, self.process.producer.is_some());
         }
         self.text.end_host_slice(span.thread, lane);
     }
@@ -155,7 +155,7 @@ impl<'a, W: Write> Writer<'a, W> {
         let template = slot(works, event.work.index()).get_or_insert_with(|| {
             let name = slot(demangled, work.name.index())
                 .get_or_insert_with(|| crate::demangle(&dictionary[work.name]).into_owned());
-            args::work(work, name, self.process).counted(bytes)
+            args::work(work, name, self.process, dictionary).counted(bytes)
         });
         let track = Track::of(work);
         let lane = window.lane(track, event.start, event.end);

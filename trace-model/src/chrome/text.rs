@@ -87,11 +87,21 @@ impl Text {
         self.push(b"}}");
     }
 
-    /// They get a key of their own, so that none can pass for one of our args.
-    pub fn fields(&mut self, json: &str) {
+    /// They get a key of their own, so that none can pass for one of our args. Those that were
+    /// args in another tool's trace stay args where they can, as its readers look for them there.
+    pub fn fields(&mut self, json: &str, were_args: bool) {
+        const OUR_KEYS: [&str; 4] = ["\"type\"", "\"thread\"", "\"fields\"", "\"input_shapes\""];
+        let object = object(json);
+        let members = object.map(|object| object[1..object.len() - 1].trim());
+        let may_be_args = |members: &&str| {
+            were_args && !members.is_empty() && !OUR_KEYS.iter().any(|key| members.contains(key))
+        };
         self.next_arg();
+        if let Some(members) = members.filter(may_be_args) {
+            return self.push(members.as_bytes());
+        }
         self.push(b"\"fields\":");
-        match object(json) {
+        match object {
             Some(object) => self.push(object.as_bytes()),
             None => self.json(&json.into()),
         }

@@ -52,8 +52,7 @@ impl<'a> SpanNode<'a> {
 
     /// The values that it was given, by key.
     pub fn fields(self) -> Map<String, Value> {
-        let text = self.event().fields.map(|fields| &self.trace.dictionary()[fields]);
-        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+        self.trace.dictionary().args(self.event().fields)
     }
 
     /// One of its [`fields`](Self::fields).

@@ -79,7 +79,7 @@ pub fn events(dictionary: &mut Dictionary) -> Events {
     }
     let mut call = |start, correlation, name, domain, callback_id| {
         let name = dictionary.name(name);
-        let api = dictionary.api(Api { name, domain, callback_id });
+        let api = dictionary.api(Api { name, domain, callback_id, args: None });
         Call { start: EPOCH + start, end: EPOCH + start + 333, thread: 11, correlation, api }
     };
     let calls = vec![
@@ -143,7 +143,8 @@ fn device_events(dictionary: &mut Dictionary) -> Vec<DeviceEvent> {
 
     let mut event = |start, length: Option<u64>, correlation, name, (graph, graph_node), detail| {
         let name = dictionary.name(name);
-        let work = Work { name, device: 1, context: 2, stream: 7, graph, graph_node, detail };
+        let work =
+            Work { name, device: 1, context: 2, stream: 7, graph, graph_node, detail, args: None };
         let (start, work) = (EPOCH + start, dictionary.work(work));
         let end = length.map_or(UNFINISHED, |length| start + length);
         let cuda_event = if matches!(detail, Detail::Wait(_)) { 9 } else { 0 };

@@ -24,7 +24,7 @@ impl Fact for Span {
 impl Fact for Call {
     fn fact(&self, dictionary: &Dictionary) -> String {
         let Call { start, end, thread, correlation, api } = *self;
-        let Api { name, domain, callback_id } = dictionary[api];
+        let Api { name, domain, callback_id, args: _ } = dictionary[api];
         let api = (&dictionary[name], domain, callback_id);
         format!("call {:?}", (start, end, thread, correlation, api))
     }
@@ -33,7 +33,8 @@ impl Fact for Call {
 impl Fact for DeviceEvent {
     fn fact(&self, dictionary: &Dictionary) -> String {
         let DeviceEvent { start, end, correlation, work, cuda_event } = *self;
-        let Work { name, device, context, stream, graph, graph_node, detail } = dictionary[work];
+        let Work { name, device, context, stream, graph, graph_node, detail, args: _ } =
+            dictionary[work];
         let work = (&dictionary[name], device, context, stream, graph, graph_node, detail);
         format!("device {:?}", (start, end, correlation, cuda_event, work))
     }

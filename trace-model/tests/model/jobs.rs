@@ -150,12 +150,12 @@ impl Item {
 
 pub fn api(name: &str, domain: ApiDomain, dictionary: &mut Dictionary) -> ApiId {
     let name = dictionary.name(name);
-    dictionary.api(Api { name, domain, callback_id: 0 })
+    dictionary.api(Api { name, domain, callback_id: 0, args: None })
 }
 
 pub fn kernel(name: &str, dictionary: &mut Dictionary) -> Work {
     let (name, detail) = (dictionary.name(name), Detail::Kernel(Kernel::default()));
-    Work { name, device: 0, context: 1, stream: 7, graph: 0, graph_node: 0, detail }
+    Work { name, device: 0, context: 1, stream: 7, graph: 0, graph_node: 0, detail, args: None }
 }
 
 pub fn span(name: &str, start: u64, end: u64, dictionary: &mut Dictionary) -> Span {
