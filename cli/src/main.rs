@@ -1,8 +1,14 @@
 //! The `kerntape` command. It holds arguments and presentation, and leaves the work to the libraries.
 
 mod export;
+#[allow(dead_code)]
+mod input;
+mod layout;
+#[allow(dead_code)]
+mod output;
 mod run;
 mod summary;
+#[allow(dead_code)]
 mod terminal;
 
 use std::process::ExitCode;

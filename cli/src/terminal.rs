@@ -1,16 +1,24 @@
 //! Output that is safe on a terminal and in a pipe.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 
 /// Writes a result to stdout. A reader that has left, as `head` does, is no failure.
-pub fn print(text: &str) -> Result<()> {
-    let mut out = io::stdout().lock();
-    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+pub fn write(produce: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match produce(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome.context("writing to stdout"),
     }
+}
+
+pub fn print(text: &str) -> Result<()> {
+    write(|out| out.write_all(text.as_bytes()))
 }
 
 /// Writes one line to stderr.
@@ -21,6 +29,11 @@ pub fn say(message: &str) {
 
 pub fn warn(warnings: &[String]) {
     warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
+}
+
+/// `None` unless stdout is a terminal.
+pub fn width() -> Option<usize> {
+    console::Term::stdout().size_checked().map(|(_, columns)| columns.into())
 }
 
 /// Spells out control characters and invisible ones, so that text from a trace stays text.
@@ -35,11 +48,33 @@ pub fn escape(text: &str) -> String {
     escaped
 }
 
-/// Escaped, and cut to at most `width` characters.
-pub fn shorten(text: &str, width: usize) -> String {
-    let text = escape(text);
-    if text.chars().count() <= width {
-        return text;
+/// A line on stderr, if that is a terminal, which shows work going on until this is dropped.
+pub struct Progress {
+    _bar: ProgressBar,
+    /// How many events have been dealt with. It is shown once it is above 0.
+    pub events: Arc<AtomicU64>,
+}
+
+impl Progress {
+    pub fn start(doing: &'static str) -> Progress {
+        const QUICK: Duration = Duration::from_millis(400);
+        let events = Arc::<AtomicU64>::default();
+        let counted = events.clone();
+        let line = move |state: &ProgressState, out: &mut dyn std::fmt::Write| {
+            let seconds = state.elapsed().as_secs_f32();
+            let _ = match counted.load(Ordering::Relaxed) {
+                _ if state.elapsed() < QUICK => Ok(()),
+                0 => write!(out, "{doing}: {seconds:.1} s"),
+                events => write!(out, "{doing}: {seconds:.1} s, {} events", HumanCount(events)),
+            };
+        };
+        let style = ProgressStyle::with_template("{line}").expect("the template is valid");
+        let bar = ProgressBar::no_length()
+            .with_style(style.with_key("line", line))
+            .with_finish(ProgressFinish::AndClear);
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(100));
+        }
+        Progress { _bar: bar, events }
     }
-    text.chars().take(width - 3).chain("...".chars()).collect()
 }

@@ -12,6 +12,7 @@ mod inputs;
 mod recording;
 mod segments;
 pub mod summary;
+pub mod table;
 pub mod wording;
 
 pub use error::{Cause, Error};
