@@ -1,32 +1,50 @@
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use trace_model::tape;
 
+use crate::format::Convertible;
+
 /// What went wrong, and with which file or folder.
 #[derive(Debug, thiserror::Error)]
-#[error("{}: {cause}", path.display())]
 pub struct Error {
     pub path: PathBuf,
     pub cause: Cause,
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: {}", self.path.display(), self.cause)?;
+        match self.cause {
+            Cause::NeedsConversion(format) => write!(f, ": {}", format.command(&self.path)),
+            _ => Ok(()),
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum Cause {
     #[error("the file is empty")]
     Empty,
-    #[error("not a tape or a Chrome/Kineto trace: {0}")]
+    #[error("not a tape or a trace: {0}")]
     NotATrace(String),
-    #[error("this is {0}, which kerntape does not read; it reads tapes and Chrome/Kineto JSON")]
+    #[error("kerntape does not read this, as it is {0}")]
     Unsupported(&'static str),
-    /// `offset` counts the bytes of the text, after any decompression.
+    #[error("this is {}, which must be converted first", .0.name())]
+    NeedsConversion(Convertible),
+    /// `offset` counts the bytes of the content, after any decompression.
     #[error("the trace is malformed at byte {offset}: {reason}")]
     Malformed { offset: u64, reason: String },
     #[error("the trace's `{key}` is malformed: {reason}")]
     BadKey { key: &'static str, reason: String },
-    #[error("the folder holds no tape and no Chrome/Kineto trace (subfolders are not searched)")]
+    #[error("the database is malformed at row {row} of {table}: {reason}")]
+    BadRow { table: &'static str, row: u64, reason: String },
+    #[error("the folder holds no tape and no trace (subfolders are not searched)")]
     NoTraces,
     #[error(transparent)]
     Tape(#[from] tape::Error),
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }

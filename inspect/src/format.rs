@@ -1,8 +1,8 @@
 //! Tells a file's format by its first bytes.
 
-use std::io::{self, Cursor, Read};
+use std::path::Path;
 
-use flate2::read::MultiGzDecoder;
+use memchr::memmem;
 use trace_model::tape;
 
 use crate::Cause;
@@ -10,62 +10,94 @@ use crate::Cause;
 /// As far as a tape with a damaged start is searched.
 pub(crate) const HEAD_BYTES: usize = 64 << 10;
 
-const GZIP: &[u8] = b"\x1f\x8b";
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
-const UNSUPPORTED: [(&[u8], &str); 8] = [
-    (b"SQLite format 3\0", "an SQLite database, such as Nsight Systems exports"),
-    (b"NVIDIA Tegra Profiler Report", "a Nsight Systems report"),
-    (b"\xff\xfe", "UTF-16 text (save it as UTF-8)"),
-    (b"\xfe\xff", "UTF-16 text (save it as UTF-8)"),
+pub(crate) const GZIP: &[u8] = b"\x1f\x8b";
+const ARCHIVES: [(&[u8], &str); 5] = [
+    (GZIP, "gzipped twice (unpack it once)"),
     (b"PK\x03\x04", "a zip archive (unpack it)"),
     (b"\x28\xb5\x2f\xfd", "a zstd archive (unpack it)"),
     (b"\xfd7zXZ\0", "an xz archive (unpack it)"),
     (b"BZh9", "a bzip2 archive (unpack it)"),
 ];
 
-/// A tar archive of tapes would pass for one tape with a damaged start, and mix their events up.
-pub(crate) fn is_tape(start: &[u8]) -> bool {
-    tape::is_tape(start) && !is_tar(start)
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    Tape,
+    Sqlite,
+    PaddleDump,
+    /// Or anything else, which parsing finds out.
+    Json,
+}
+
+/// A format that only its own tool reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Convertible {
+    NsysReport,
+    Xplane,
+}
+
+impl Format {
+    pub fn of(start: &[u8]) -> Result<Format, Cause> {
+        if let Some((_, name)) = ARCHIVES.iter().find(|(magic, _)| start.starts_with(magic)) {
+            return Err(Cause::Unsupported(name));
+        }
+        match start {
+            [] => Err(Cause::Empty),
+            // One of tapes would pass for a tape with a damaged start, and mix their events up.
+            _ if is_tar(start) => Err(Cause::Unsupported("a tar archive (unpack it)")),
+            _ if start.starts_with(b"SQLite format 3\0") => Ok(Format::Sqlite),
+            _ if start.starts_with(b"NVIDIA Tegra Profiler Report") => {
+                Err(Cause::NeedsConversion(Convertible::NsysReport))
+            }
+            // Protobuf's field 1, a short string: the schema's version.
+            [0x0a, 3..=8, b'0'..=b'9', b'.', b'0'..=b'9', ..] => Ok(Format::PaddleDump),
+            [0x0a, plane @ ..] if is_xplane(plane) => {
+                Err(Cause::NeedsConversion(Convertible::Xplane))
+            }
+            _ if tape::is_tape(start) => Ok(Format::Tape),
+            _ => Ok(Format::Json),
+        }
+    }
 }
 
 fn is_tar(start: &[u8]) -> bool {
     matches!(start.get(257..265), Some(b"ustar\x0000" | b"ustar  \0"))
 }
 
-/// The text in a plain or gzipped file, unless it is of a format known not to be JSON.
-pub(crate) fn json_text<'a>(
-    mut file: impl Read + Send + 'a,
-) -> Result<impl Read + Send + 'a, Cause> {
-    let mut start = head(&mut file)?;
-    let mut rest: Box<dyn Read + Send> = Box::new(file);
-    if start.starts_with(GZIP) {
-        rest = Box::new(MultiGzDecoder::new(Cursor::new(start).chain(rest)));
-        start = head(&mut rest)?;
-    }
-    if start.is_empty() {
-        return Err(Cause::Empty);
-    }
-    if is_tar(&start) {
-        return Err(Cause::Unsupported("a tar archive (unpack it)"));
-    }
-    if is_tape(&start) {
-        return Err(Cause::Unsupported("a tape in an archive or a pipe (make it a plain file)"));
-    }
-    if let Some((_, format)) = UNSUPPORTED.iter().find(|(magic, _)| start.starts_with(magic)) {
-        return Err(Cause::Unsupported(format));
-    }
-    // Blanking it keeps the offsets in messages right.
-    if start.starts_with(BYTE_ORDER_MARK) {
-        start[..BYTE_ORDER_MARK.len()].fill(b' ');
-    }
-    Ok(Cursor::new(start).chain(rest))
+/// A plane's name is its field 2, after no more than its length and its id.
+fn is_xplane(plane: &[u8]) -> bool {
+    let start = &plane[..plane.len().min(40)];
+    ["/host:", "/device:", "Task Environment"].iter().any(|name| {
+        memmem::find(start, name.as_bytes()).is_some_and(|at| at >= 2 && start[at - 2] == 0x12)
+    })
 }
 
-pub(crate) fn head(source: &mut impl Read) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    match source.take(HEAD_BYTES as u64).read_to_end(&mut bytes) {
-        // A cut gzip stream, which says so again on the next read.
-        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(bytes),
-        result => result.map(|_| bytes),
+impl Convertible {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Convertible::NsysReport => "a Nsight Systems report",
+            Convertible::Xplane => "an xprof profile, from JAX or TensorFlow",
+        }
+    }
+
+    /// A shell command that makes a file that we read, beside the one at `path`.
+    pub(crate) fn command(self, path: &Path) -> String {
+        // No name may pass for an option.
+        let path = Path::new(".").join(path);
+        let quoted = |path: &Path| {
+            shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned()
+        };
+        match self {
+            Convertible::NsysReport => {
+                let output = quoted(&path.with_extension("sqlite"));
+                format!("nsys export --type sqlite --output {output} {}", quoted(&path))
+            }
+            Convertible::Xplane => format!(
+                "pip install xprof && python -c 'import sys; from xprof.convert import \
+                 raw_to_tool_data as c; print(c.xspace_to_tool_data(sys.argv[1:], \
+                 \"trace_viewer\", {{}})[0])' {} > {}",
+                quoted(&path),
+                quoted(&path.with_extension("json"))
+            ),
+        }
     }
 }

@@ -1,15 +1,18 @@
 //! Finds the recorded processes in files and folders.
 
-use std::fs::{self, File};
+use std::fs;
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
-use trace_model::tape;
 
+use crate::format::Format;
 use crate::segments::{Identity, Segment, split_name};
-use crate::{Cause, Error, Recording, chrome, format};
+use crate::source::{STDIN, Source};
+use crate::twins::{self, Twins};
+use crate::{Cause, Error, Keep, Recording, process};
 
 /// What was made of each process, by rank, and what was left out.
 pub struct Inputs<T = Recording> {
@@ -28,7 +31,8 @@ impl<T> Inputs<T> {
     }
 }
 
-/// Opens all the processes in `paths`. A Chrome trace is then in memory, and a tape is not.
+/// Opens all the processes in `paths`, where `-` is the standard input. A tape stays on disk, and
+/// any other trace is then in memory.
 pub fn open(paths: &[impl AsRef<Path>]) -> Result<Inputs, Error> {
     open_each(paths, Ok)
 }
@@ -38,7 +42,16 @@ pub fn open_each<T: Send>(
     paths: &[impl AsRef<Path>],
     digest: impl Fn(Recording) -> Result<T, Error> + Sync,
 ) -> Result<Inputs<T>, Error> {
-    let mut search = Search { digest, warnings: Vec::new(), traces: FxHashSet::default() };
+    open_keeping(paths, Keep::Events, digest)
+}
+
+/// [`open_each`], with more or less of other tools' traces.
+pub fn open_keeping<T: Send>(
+    paths: &[impl AsRef<Path>],
+    keep: Keep,
+    digest: impl Fn(Recording) -> Result<T, Error> + Sync,
+) -> Result<Inputs<T>, Error> {
+    let mut search = Search { digest, keep, warnings: Vec::new(), traces: FxHashSet::default() };
     let (folders, files): (Vec<_>, Vec<_>) =
         paths.iter().map(|path| path.as_ref().to_owned()).partition(|path| path.is_dir());
     let mut found = Vec::new();
@@ -58,6 +71,7 @@ pub fn open_each<T: Send>(
 type FileId = (u64, u64);
 
 fn file_id(path: &Path) -> std::io::Result<FileId> {
+    let path = if path == Path::new(STDIN) { Path::new("/proc/self/fd/0") } else { path };
     fs::metadata(path).map(|file| (file.dev(), file.ino()))
 }
 
@@ -68,8 +82,8 @@ struct Found<T> {
     rank: Option<u32>,
     start_ns: u64,
     attempt: Option<u32>,
-    /// For a Chrome trace of our own writing, which may repeat another file: how many events it has.
-    exported_events: Option<usize>,
+    /// For a file of our own exporting, which may repeat another file: how many events it has.
+    exported_events: Option<u64>,
 }
 
 impl<T> Found<T> {
@@ -78,15 +92,26 @@ impl<T> Found<T> {
     }
 }
 
+/// A file whose format is known.
+enum Opened<'a> {
+    Tape(Segment),
+    /// A pipe stays open, as it can be read only once.
+    Trace(&'a Path, Option<Source<'static>>),
+}
+
+/// The processes of one file or tape, or why it cannot be read.
+type Outcome<T> = Result<Vec<Found<T>>, Error>;
+
 struct Search<F> {
     digest: F,
+    keep: Keep,
     warnings: Vec<String>,
     traces: FxHashSet<FileId>,
 }
 
 impl<T: Send, F: Fn(Recording) -> Result<T, Error> + Sync> Search<F> {
-    fn named_files(&mut self, files: &[PathBuf]) -> Result<Vec<Found<T>>, Error> {
-        let (found, mut unread) = self.read(files)?;
+    fn named_files(&mut self, files: &[PathBuf]) -> Outcome<T> {
+        let (found, mut unread) = self.read(files, Twins::OfTapes);
         // A process that is killed just after it starts a segment leaves that segment empty.
         let belongs_to_a_tape = |error: &Error| {
             let stem = |path| split_name(path).map(|(stem, _)| (Path::parent(path), stem));
@@ -101,15 +126,17 @@ impl<T: Send, F: Fn(Recording) -> Result<T, Error> + Sync> Search<F> {
         }
     }
 
-    fn folder(&mut self, folder: &Path) -> Result<Vec<Found<T>>, Error> {
+    fn folder(&mut self, folder: &Path) -> Outcome<T> {
         let files = list(folder).map_err(|error| Cause::from(error).at(folder))?;
         let repeats_files =
             files.iter().flat_map(|file| file_id(file)).any(|id| self.traces.contains(&id));
-        let (mut found, mut unread) = self.read(&files)?;
-        // Logs and the like are no cause for a warning.
-        unread.retain(|error| {
-            split_name(&error.path).is_some()
-                || !matches!(error.cause, Cause::NotATrace(_) | Cause::Empty)
+        let (mut found, mut unread) = self.read(&files, Twins::All);
+        unread.retain(|error| match &error.cause {
+            // Logs and the like are no cause for a warning.
+            Cause::NotATrace(_) | Cause::Empty => twins::is_named_as_trace(&error.path),
+            // A running job deletes its oldest segments.
+            Cause::Io(error) => error.kind() != ErrorKind::NotFound,
+            _ => true,
         });
         if found.is_empty() && !repeats_files {
             return Err(unread.into_iter().next().unwrap_or(Cause::NoTraces.at(folder)));
@@ -120,70 +147,72 @@ impl<T: Send, F: Fn(Recording) -> Result<T, Error> + Sync> Search<F> {
         Ok(found)
     }
 
-    /// The processes in `files`, and the files that hold nothing that we read.
-    fn read(&mut self, files: &[PathBuf]) -> Result<(Vec<Found<T>>, Vec<Error>), Error> {
-        let mut unread = Vec::new();
-        let mut set_aside = |error: Error| match error.cause {
-            Cause::Empty
-            | Cause::NotATrace(_)
-            | Cause::Unsupported(_)
-            | Cause::Tape(tape::Error::NoHeader) => {
-                unread.push(error);
-                Ok(())
+    /// The processes in `files`, and the files that could not be read.
+    fn read(&mut self, files: &[PathBuf], twins: Twins) -> (Vec<Found<T>>, Vec<Error>) {
+        let files: Vec<_> = (files.iter())
+            .filter(|path| file_id(path).map_or(true, |id| self.traces.insert(id)))
+            .collect();
+        let open = |path| open_file(path).map_err(|cause| cause.at(path));
+        let (mut segments, mut traces, mut unread) = (Vec::new(), Vec::new(), Vec::new());
+        for opened in files.par_iter().map(|path| open(path)).collect::<Vec<_>>() {
+            match opened {
+                Ok(Opened::Tape(segment)) => segments.push(segment),
+                Ok(Opened::Trace(path, pipe)) => traces.push((path, pipe)),
+                Err(error) => unread.push(error),
             }
-            _ => Err(error),
+        }
+        let mut found = Vec::new();
+        let mut take = |outcomes: Vec<Outcome<T>>, found: &mut Vec<_>| {
+            for outcome in outcomes {
+                outcome.map_or_else(|error| unread.push(error), |more| found.extend(more));
+            }
         };
 
-        let (mut segments, mut others) = (Vec::new(), Vec::new());
-        for path in files {
-            let id = file_id(path).map_err(|error| Cause::from(error).at(path))?;
-            if self.traces.insert(id) {
-                match segment(path) {
-                    Ok(Some(segment)) => segments.push(segment),
-                    Ok(None) => others.push((path, id)),
-                    Err(cause) => set_aside(cause.at(path))?,
-                }
-            }
-        }
-        segments.sort();
+        segments.sort_by(|a, b| a.order().cmp(&b.order()));
         let tapes: Vec<_> = segments.chunk_by(|a, b| a.process == b.process).collect();
-        let mut found: Vec<_> = (tapes.par_iter())
-            .map(|tape| {
-                let paths: Vec<&Path> = tape.iter().map(|segment| &*segment.path).collect();
-                self.found(Recording::of_tape(&paths)?, None)
-            })
-            .collect::<Result<_, _>>()?;
+        take(tapes.par_iter().map(|tape| self.tape(tape)).collect(), &mut found);
 
-        let twins: FxHashSet<PathBuf> = (segments.iter())
-            .filter_map(|Segment { path, .. }| {
-                Some(path.with_file_name(format!("{}.json", split_name(path)?.0)))
-            })
-            .collect();
-        for (path, id) in others.into_iter().filter(|(path, _)| !twins.contains(*path)) {
-            match chrome::read_file(path) {
-                Ok(processes) => {
-                    for process in processes {
-                        let exported_events = process.is_ours.then(|| process.events.len());
-                        found
-                            .push(self.found(Recording::of_trace(path, process), exported_events)?);
-                    }
-                }
-                Err(error) => {
-                    if matches!(error.cause, Cause::NotATrace(_) | Cause::Empty) {
-                        self.traces.remove(&id);
-                    }
-                    set_aside(error)?;
-                }
+        // A file that repeats another is read only if that one cannot be.
+        let mut repeated = twins.of(found.iter().map(|process| &*process.path));
+        let possible_twins = twins.of(traces.iter().map(|&(path, _)| path));
+        let (later, first) =
+            traces.into_iter().partition(|(path, _)| possible_twins.contains(*path));
+        for mut traces in [first, later] as [Vec<_>; 2] {
+            traces.retain(|(path, _)| !repeated.contains(*path));
+            // One for each core at a time, which bounds the memory.
+            for batch in traces.chunks_mut(rayon::current_num_threads()) {
+                let read = |(path, pipe): &mut (&Path, Option<_>)| self.trace(path, pipe.take());
+                take(batch.par_iter_mut().map(read).collect(), &mut found);
+            }
+            repeated.extend(twins.of(found.iter().map(|process| &*process.path)));
+        }
+        unread.retain(|error| !repeated.contains(&error.path));
+
+        for error in unread.iter().filter(|e| matches!(e.cause, Cause::NotATrace(_) | Cause::Empty))
+        {
+            if let Ok(id) = file_id(&error.path) {
+                self.traces.remove(&id);
             }
         }
-        Ok((found, unread))
+        (found, unread)
     }
 
-    fn found(
-        &self,
-        recording: Recording,
-        exported_events: Option<usize>,
-    ) -> Result<Found<T>, Error> {
+    fn tape(&self, segments: &[Segment]) -> Outcome<T> {
+        Ok(vec![self.found(Recording::of_tape(segments)?, None)?])
+    }
+
+    fn trace(&self, path: &Path, pipe: Option<Source>) -> Outcome<T> {
+        let processes = (pipe.map_or_else(|| Source::open(path), Ok))
+            .and_then(|source| process::of_source(source, self.keep))
+            .map_err(|cause| cause.at(path))?;
+        let found = |process: crate::Process| {
+            let exported_events = process.is_ours.then(|| process.events.len() as u64);
+            self.found(Recording::of_trace(path, process), exported_events)
+        };
+        processes.into_par_iter().map(found).collect()
+    }
+
+    fn found(&self, recording: Recording, exported_events: Option<u64>) -> Result<Found<T>, Error> {
         let info = recording.info();
         Ok(Found {
             path: recording.path().to_owned(),
@@ -209,7 +238,10 @@ impl<T: Send, F: Fn(Recording) -> Result<T, Error> + Sync> Search<F> {
                 !seen.insert(process.identity.clone()) && process.exported_events.is_some();
             if repeats {
                 let path = process.path.display();
-                self.warnings.push(format!("skipped {path}: another file has the same process"));
+                let warning = format!("skipped {path}: another file has the same process");
+                if !self.warnings.contains(&warning) {
+                    self.warnings.push(warning);
+                }
             }
             !repeats
         });
@@ -241,10 +273,10 @@ fn list(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// `None` unless the file is a tape. A pipe is left unread, as it can be read only once.
-fn segment(path: &Path) -> Result<Option<Segment>, Cause> {
-    if path.is_file() && format::is_tape(&format::head(&mut File::open(path)?)?) {
-        return Segment::identify(path).map(Some);
-    }
-    Ok(None)
+fn open_file(path: &Path) -> Result<Opened<'_>, Cause> {
+    let source = Source::open(path)?;
+    Ok(match source.format {
+        Format::Tape => Opened::Tape(Segment::identify(path, source)?),
+        _ => Opened::Trace(path, (path == Path::new(STDIN) || !path.is_file()).then_some(source)),
+    })
 }

@@ -7,8 +7,8 @@ use trace_model::tape;
 use trace_model::tree::{Builder, Window};
 use trace_model::{Dictionary, ProcessInfo, Totals, Trace};
 
-use crate::segments::{MappedTape, Mapping};
-use crate::{Cause, Error, chrome};
+use crate::segments::{MappedTape, Segment};
+use crate::{Cause, Error, Process};
 
 pub const ALL_TIME: RangeInclusive<u64> = 0..=u64::MAX;
 
@@ -32,15 +32,17 @@ impl From<Trace> for Recording {
 
 impl Recording {
     /// Takes at least one segment, oldest first.
-    pub(crate) fn of_tape(segments: &[&Path]) -> Result<Recording, Error> {
-        let map = |path: &&Path| Mapping::new(path).map_err(|cause| cause.at(path));
-        let mappings = segments.iter().map(map).collect::<Result<_, _>>()?;
-        let tape = MappedTape::open(mappings).map_err(|e| Cause::from(e).at(segments[0]))?;
-        Ok(Recording { path: segments[0].to_owned(), body: Body::Tape(tape) })
+    pub(crate) fn of_tape(segments: &[Segment]) -> Result<Recording, Error> {
+        let map =
+            |segment: &Segment| segment.map().map_err(|cause| cause.at(&segment.path)).transpose();
+        let mappings = segments.iter().filter_map(map).collect::<Result<_, _>>()?;
+        let path = segments[0].path.clone();
+        let tape = MappedTape::open(mappings).map_err(|error| Cause::from(error).at(&path))?;
+        Ok(Recording { path, body: Body::Tape(tape) })
     }
 
-    pub(crate) fn of_trace(path: &Path, process: chrome::Process) -> Recording {
-        let chrome::Process { info, dictionary, events, .. } = process;
+    pub(crate) fn of_trace(path: &Path, process: Process) -> Recording {
+        let Process { info, dictionary, events, .. } = process;
         let body = Body::Trace(Trace::new(info, dictionary, events));
         Recording { path: path.to_owned(), body }
     }

@@ -1,7 +1,9 @@
 //! Tape files: mapped into memory, and grouped by the process that wrote them.
 
 use std::fs::File;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use memmap2::{Mmap, UncheckedAdvice};
 use trace_model::ProcessInfo;
@@ -9,6 +11,7 @@ use trace_model::tape::{self, Tape};
 
 use crate::Cause;
 use crate::format::HEAD_BYTES;
+use crate::source::Source;
 
 /// What tells one recording from another, whatever its files are called.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,18 +30,25 @@ impl Identity {
     }
 }
 
-/// A tape file, by what its header says. Those of one process sort together, oldest first.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+/// A tape file, by what its header says.
 pub(crate) struct Segment {
     pub process: Identity,
     events_before: u64,
     number: u32,
     pub path: PathBuf,
+    /// The content of a pipe or a gzip file.
+    copy: Option<Mapping>,
 }
 
 impl Segment {
-    pub fn identify(path: &Path) -> Result<Segment, Cause> {
-        let bytes = Mapping::new(path)?;
+    pub fn identify(path: &Path, source: Source) -> Result<Segment, Cause> {
+        let is_copy = source.plain_file.is_none();
+        let bytes = Mapping::new(&match is_copy {
+            true => {
+                tempfile::tempfile().and_then(|mut copy| source.copy_to(&mut copy).map(|_| copy))?
+            }
+            false => File::open(path)?,
+        })?;
         let head = &bytes.0[..bytes.0.len().min(HEAD_BYTES)];
         let tape = Tape::open([head]).or_else(|_| Tape::open([&bytes.0[..]]))?;
         Ok(Segment {
@@ -46,7 +56,24 @@ impl Segment {
             events_before: tape.process().omitted_events,
             number: split_name(path).map_or(0, |(_, number)| number),
             path: path.to_owned(),
+            copy: is_copy.then(|| bytes.clone()),
         })
+    }
+
+    /// Puts those of one process together, oldest first.
+    pub fn order(&self) -> impl Ord {
+        (&self.process, self.events_before, self.number, &self.path)
+    }
+
+    /// `None` if its job has deleted it meanwhile.
+    pub fn map(&self) -> Result<Option<Mapping>, Cause> {
+        if self.copy.is_some() {
+            return Ok(self.copy.clone());
+        }
+        match File::open(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            file => Mapping::new(&file?).map(Some),
+        }
     }
 }
 
@@ -55,13 +82,13 @@ pub(crate) fn split_name(path: &Path) -> Option<(&str, u32)> {
     tape::split_segment_name(path.file_name()?.to_str()?)
 }
 
-pub(crate) struct Mapping(Mmap);
+#[derive(Clone)]
+pub(crate) struct Mapping(Arc<Mmap>);
 
 impl Mapping {
-    pub fn new(path: &Path) -> Result<Mapping, Cause> {
-        let file = File::open(path)?;
+    fn new(file: &File) -> Result<Mapping, Cause> {
         // SAFETY: a recorder only appends to a segment or unlinks it, so these bytes do not change.
-        Ok(Mapping(unsafe { Mmap::map(&file) }?))
+        Ok(Mapping(Arc::new(unsafe { Mmap::map(file) }?)))
     }
 
     /// Gives back the pages read so far, which would otherwise count as our memory.

@@ -12,32 +12,29 @@ mod json;
 mod processes;
 mod value;
 
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use trace_model::{Dictionary, Events, ProcessInfo};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::{Cause, Error, format};
-
-/// One process of a Chrome trace.
-#[derive(Debug)]
-pub struct Process {
-    pub info: ProcessInfo,
-    pub dictionary: Dictionary,
-    /// In no promised order.
-    pub events: Events,
-    /// Whether kerntape wrote the file.
-    pub is_ours: bool,
-}
+pub use crate::Process;
+use crate::source::Source;
+use crate::{Cause, Error, Keep};
 
 /// The processes in a plain or gzipped trace, by ascending pid. There is at least one.
 pub fn read(source: impl Read + Send) -> Result<Vec<Process>, Cause> {
-    let (header, collection) = document::parse(format::json_text(source)?)?;
-    processes::split(&header, collection)
+    parse(Source::new(source)?, Keep::Events)
 }
 
 /// [`read`], from a file.
 pub fn read_file(path: &Path) -> Result<Vec<Process>, Error> {
-    File::open(path).map_err(Cause::from).and_then(read).map_err(|cause| cause.at(path))
+    Source::open(path)
+        .and_then(|source| parse(source, Keep::Events))
+        .map_err(|cause| cause.at(path))
+}
+
+pub(crate) fn parse(source: Source, _keep: Keep) -> Result<Vec<Process>, Cause> {
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
+    let (header, collection) = document::parse(text)?;
+    processes::split(&header, collection)
 }

@@ -50,13 +50,14 @@ fn corpus_traces_give_the_exact_figures_and_keep_them_when_exported() {
     let mut checked = 0;
     for (name, path, expected) in answers() {
         let summary = Summary::of(&[&path], &names);
-        if is_of_another_format(&name) {
+        if name.starts_with("xprof-") {
             assert!(matches!(summary.unwrap_err().cause, Cause::Unsupported(_)), "{name}");
             continue;
         }
         let summary = summary.unwrap();
         assert_eq!(figures(&summary)[..expected.len()], expected, "{name}");
-        assert!(summary.processes.len() == 1 || name.contains("multiprocess"), "{name}");
+        let several = name.contains("multiprocess") || name.contains("2gpu");
+        assert_eq!(summary.processes.len() > 1, several, "{name}");
 
         let copy = folder.path().join(&name);
         let inputs = kerntape_inspect::open(&[&path]).unwrap();

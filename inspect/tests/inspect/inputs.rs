@@ -150,11 +150,13 @@ fn a_folder_with_nothing_readable_says_why() {
     let run = Run::new();
     let refusal = || open(&[run.path("")]).err().unwrap().to_string();
     assert!(refusal().contains("holds no tape"));
-    fs::write(run.path("report"), b"SQLite format 3\0").unwrap();
-    assert!(refusal().contains("report: this is an SQLite database"));
-    run.tape(&rank(0), &["a.tape"]);
+    fs::write(run.path("report"), b"NVIDIA Tegra Profiler Report").unwrap();
+    assert!(refusal().contains("report: this is a Nsight Systems report"));
     fs::write(run.path("b.json"), "{\"traceEvents\": [@]}").unwrap();
-    assert!(refusal().contains("b.json: the trace is malformed"));
+    run.tape(&rank(0), &["a.tape"]);
+    let summary = run.summary();
+    assert_eq!((counts(&summary), summary.warnings.len()), (vec![(0, 2)], 2));
+    assert!(summary.warnings[1].contains("b.json: the trace is malformed at byte 17"));
 }
 
 #[test]

@@ -332,11 +332,9 @@ fn other_formats_are_refused_by_name() {
         (xprof.as_bytes(), "xprof"),
         (br#"[{"ph": "X", "ts": 1, "args": {"kernel_details": "regs:8"}}]"#, "xprof"),
         (paddle.as_bytes(), "Paddle"),
-        (&gzip(b"SQLite format 3\0"), "Nsight Systems"),
-        (b"\xff\xfe{\0", "UTF-16"),
         (br#"{"learning_rate": 0.1}"#, "no `traceEvents`"),
         (br#"[{"loss": 2}]"#, "no `traceEvents`"),
-        (b"[rank0]: starting", "not a tape or a Chrome/Kineto trace"),
+        (b"[rank0]: starting", "not a tape or a trace"),
         (b"", "empty"),
     ] {
         assert!(refusal(bytes).contains(expected), "{}", refusal(bytes));
