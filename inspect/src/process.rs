@@ -27,7 +27,7 @@ pub enum Keep {
     /// All events, without the args that only number them. The rest repeat, and take little room.
     #[default]
     Events,
-    SerialNumbers,
+    AllArgs,
 }
 
 /// The processes in a trace of any format but the tape's, by ascending pid. There is at least one.

@@ -193,6 +193,20 @@ impl Events {
         self.supplements.retain(|e| keep(e.time, e.time));
     }
 
+    /// Moves every event in time. One that would end past the clock's last time is unfinished.
+    pub fn shift(&mut self, nanoseconds: i128) {
+        let shift = |time: &mut u64| {
+            if *time != UNFINISHED {
+                *time = (i128::from(*time) + nanoseconds).clamp(0, UNFINISHED.into()) as u64;
+            }
+        };
+        self.spans.iter_mut().flat_map(|e| [&mut e.start, &mut e.end]).for_each(shift);
+        self.calls.iter_mut().flat_map(|e| [&mut e.start, &mut e.end]).for_each(shift);
+        self.device.iter_mut().flat_map(|e| [&mut e.start, &mut e.end]).for_each(shift);
+        self.memory.iter_mut().map(|e| &mut e.time).for_each(shift);
+        self.supplements.iter_mut().map(|e| &mut e.time).for_each(shift);
+    }
+
     /// The earliest start and the latest end, which is [`UNFINISHED`] if any event is.
     pub fn time_range(&self) -> Option<(u64, u64)> {
         fn range<T>(rows: &[T], times: impl Fn(&T) -> (u64, u64)) -> (u64, u64) {

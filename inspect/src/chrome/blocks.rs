@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 
 use crate::Cause;
+use crate::source::is_cut;
 
 const BLOCK_BYTES: usize = 4 << 20;
 /// Room in front of a block for what was left of the one before, so that the block need not move.
@@ -32,17 +33,21 @@ impl<R: Read> Ahead<R> {
         if std::mem::replace(&mut self.filled, true) {
             return Ok(());
         }
-        self.block.resize(HEADROOM, 0);
-        if !self.ended {
-            self.block.reserve_exact(BLOCK_BYTES);
-            match (&mut self.source).take(BLOCK_BYTES as u64).read_to_end(&mut self.block) {
-                Ok(length) => self.ended = length < BLOCK_BYTES,
-                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                    (self.ended, self.cut) = (true, true);
-                }
+        let mut length = HEADROOM;
+        while !self.ended && length < HEADROOM + BLOCK_BYTES {
+            // A block keeps its length from use to use, so that it is zeroed only once.
+            if self.block.len() <= length {
+                self.block.resize((2 * length).min(HEADROOM + BLOCK_BYTES), 0);
+            }
+            match self.source.read(&mut self.block[length..]) {
+                Ok(0) => self.ended = true,
+                Ok(more) => length += more,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) if is_cut(&error) => (self.ended, self.cut) = (true, true),
                 Err(error) => return Err(error),
             }
         }
+        self.block.resize(length, 0);
         Ok(())
     }
 }
@@ -85,7 +90,10 @@ impl<R: Read + Send> Blocks<R> {
         let left = self.text().len();
         if left > LONGEST_VALUE {
             let limit = LONGEST_VALUE >> 20;
-            return Err(self.malformed(0, format!("one value is longer than {limit} MiB")));
+            return Err(self.malformed(
+                0,
+                format!("one value is longer than {limit} MiB, which is the limit"),
+            ));
         }
         self.ahead.fill()?;
         self.ahead.filled = false;

@@ -1,243 +1,251 @@
 //! The events of a file, or of a piece of one, before they are shared out among its processes.
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 
-use rustc_hash::FxHashMap;
-use trace_model::{Dictionary, Events, Renumbering, SpanKind, UNFINISHED};
+use rustc_hash::FxBuildHasher;
+use trace_model::{
+    Api, Call, DeviceEvent, Dictionary, Events, MemoryEvent, MemoryEventKind, Span, Supplement,
+    UNFINISHED, Work,
+};
 
-use super::convert::{self, Category, Place};
-use super::json::{Event, Fault};
-use super::value::Value;
-
-/// The file's base time may come last. Until then times are offset by this, as `ts` can be negative.
-pub(super) const TIME_ZERO: u64 = 1 << 62;
+use super::args::with_serial_numbers;
+use super::class::Phase;
+use super::edges::{Edge, Track};
+use super::figures::{Figure, Figures};
+use super::json::Fault;
+use super::shape::{Body, Label, Shape};
+use crate::Keep;
 
 #[derive(Default)]
 pub(super) struct Collection {
-    pub dictionary: Dictionary,
     /// By `pid`, which for device events is their GPU's and not their process's.
     pub groups: BTreeMap<u64, Group>,
     /// Events that have no `ts`.
     pub untimed: u64,
     /// Whether anything has a `ph`, as trace events do.
     pub has_phases: bool,
-    pub is_xprofs: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Group {
     pub events: Events,
+    pub name: Option<String>,
     pub thread_names: BTreeMap<u64, String>,
-    /// Whether it has host events of Kineto's categories.
-    pub is_kineto_host: bool,
-    edges: Vec<Edge>,
-}
-
-/// A `B` event with its row, or an `E` event.
-struct Edge {
-    tid: u64,
-    time: u64,
-    begun: Option<(Table, usize)>,
+    /// Whether it has host events of Kineto's or Paddle's categories.
+    pub is_host: bool,
+    /// What is not yet an event: the spans are ends, and the device events are xprof's.
+    pub aside: Events,
+    pub edges: Vec<Edge>,
+    /// For each of the device events aside, the row of the span that it also is.
+    pub doubles: Vec<Row>,
+    /// Paddle's events in the file's order, each slice with its time since the first.
+    pub offsets: Vec<(Row, Option<i64>)>,
 }
 
 #[derive(Clone, Copy)]
-enum Table {
+pub(super) struct Row(pub Table, pub usize);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Table {
     Spans,
     Calls,
     Device,
-}
-
-impl Table {
-    fn len(self, events: &Events) -> usize {
-        match self {
-            Table::Spans => events.spans.len(),
-            Table::Calls => events.calls.len(),
-            Table::Device => events.device.len(),
-        }
-    }
+    Memory,
+    Supplements,
+    Ends,
 }
 
 impl Collection {
     #[inline]
-    pub fn add(&mut self, event: &Event) -> Result<(), Fault> {
-        self.has_phases |= !event.ph.is_null();
-        match event.ph.bare() {
-            b"X" | b"B" => return self.add_slice(event),
-            b"i" | b"I" | b"C" => return self.add_instant(event),
-            b"E" => {
-                if let Some(time) = time(event)? {
-                    let edge = Edge { tid: convert::id(event.tid), time, begun: None };
-                    self.groups.entry(convert::id(event.pid)).or_default().edges.push(edge);
-                }
-            }
-            b"M" => self.add_metadata(event),
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn add_slice(&mut self, event: &Event) -> Result<(), Fault> {
-        let Some(category) = Category::of(event.cat.bare()) else { return Ok(()) };
-        let Some(start) = time(event)? else {
-            self.untimed += 1;
-            return Ok(());
-        };
-        let begins = event.ph.bare() == b"B";
-        // Writers mark a slice that they did not see end by a negative or absurd length, or by none.
-        let length = nanoseconds("dur", event.dur)?.and_then(|ns| u64::try_from(ns).ok());
-        let end = length.map_or(UNFINISHED, |length| start.saturating_add(length));
-        let tid = convert::id(event.tid);
-        let at = Place { start, end, thread: convert::thread(event, tid) };
-
-        let group = self.groups.entry(convert::id(event.pid)).or_default();
-        let (events, dictionary) = (&mut group.events, &mut self.dictionary);
-        let table = match category {
-            Category::Span(kind) => {
-                events.spans.push(convert::span(event, kind, at, dictionary));
-                Table::Spans
-            }
-            Category::Other => {
-                self.is_xprofs |= !event.arg("kernel_details").is_null();
-                events.spans.push(convert::span(event, SpanKind::UserDefined, at, dictionary));
-                Table::Spans
-            }
-            Category::Call(domain) => {
-                events.calls.push(convert::call(event, domain, at, dictionary));
-                Table::Calls
-            }
-            Category::Device(detail) => {
-                events.device.push(convert::device(event, detail, (start, end), dictionary));
-                Table::Device
-            }
-        };
-        group.is_kineto_host |= matches!(category, Category::Span(_) | Category::Call(_));
-        if begins {
-            let begun = Some((table, table.len(events) - 1));
-            group.edges.push(Edge { tid, time: start, begun });
-        }
-        if event.tid.0.starts_with(b"\"") && event.tid.integer().is_none() {
-            group.thread_names.entry(tid).or_insert_with(|| event.tid.text().into());
-        }
-        Ok(())
-    }
-
-    fn add_instant(&mut self, event: &Event) -> Result<(), Fault> {
-        let is_supplement = event.cat.bare() == b"op_supplement";
-        let kind = match (event.ph.bare(), event.cat.bare()) {
-            (b"C", b"counter") if !event.arg("value").is_null() => Some(SpanKind::Counter),
-            (b"C", _) => return Ok(()),
-            (_, b"mark") => Some(SpanKind::Mark),
-            _ => None,
-        };
-        if kind.is_none() && !is_supplement && event.name.bare() != b"[memory]" {
+    pub fn add(
+        &mut self,
+        shape: &Shape,
+        figures: &Figures,
+        keep: Keep,
+        dictionary: &mut Dictionary,
+    ) -> Result<(), Fault> {
+        self.has_phases |= !matches!(shape.body, Body::Unknown);
+        if matches!(shape.body, Body::Unknown | Body::Ignored) {
             return Ok(());
         }
-        let Some(time) = time(event)? else {
-            self.untimed += 1;
-            return Ok(());
-        };
-        let at = Place { start: time, end: time, thread: convert::id(event.tid) };
-        let group = self.groups.entry(convert::id(event.pid)).or_default();
-        group.is_kineto_host = true;
-        if let Some(kind) = kind {
-            group.events.spans.push(convert::span(event, kind, at, &mut self.dictionary));
-        } else if is_supplement {
-            group.events.supplements.push(convert::supplement(event, at));
-        } else {
-            group.events.memory.push(convert::memory(event, at, &mut self.dictionary));
-        }
-        Ok(())
+        self.add_row(shape, figures, keep, dictionary).map(drop)
     }
 
-    fn add_metadata(&mut self, event: &Event) {
-        let name = event.arg("name").text();
-        match event.name.bare() {
-            b"process_name" => {
-                self.is_xprofs |= name.contains("/device:") || name.contains("/host:")
-            }
-            b"thread_name" => {
-                let group = self.groups.entry(convert::id(event.pid)).or_default();
-                if let Some(name) = thread_name(&name) {
-                    group.thread_names.insert(convert::id(event.tid), name.to_owned());
-                }
-            }
-            _ => {}
+    /// Returns where the event went, if it is one.
+    #[inline]
+    pub fn add_row(
+        &mut self,
+        shape: &Shape,
+        figures: &Figures,
+        keep: Keep,
+        dictionary: &mut Dictionary,
+    ) -> Result<Option<Row>, Fault> {
+        let group = self.groups.entry(shape.pid).or_default();
+        match &shape.body {
+            Body::ProcessName(name) => group.name = Some(name.clone()),
+            Body::ThreadName(name) if name.is_empty() => {}
+            Body::ThreadName(name) => _ = group.thread_names.insert(shape.tid, name.clone()),
+            _ => match figures.start()? {
+                Some(start) => return group.add(shape, start, figures, keep, dictionary),
+                None => self.untimed += 1,
+            },
         }
+        Ok(None)
     }
 
-    /// Adds the piece of the file that comes next.
-    pub fn append(&mut self, next: Collection) {
-        let mut renumbering = Renumbering::default();
+    /// Adds the piece of the file that comes next, whose ids `renumber` makes ours.
+    pub fn append(&mut self, next: Collection, mut renumber: impl FnMut(&mut Events)) {
         for (pid, mut more) in next.groups {
             let group = self.groups.entry(pid).or_default();
-            for (table, row) in more.edges.iter_mut().filter_map(|edge| edge.begun.as_mut()) {
-                *row += table.len(&group.events);
-            }
-            renumbering.apply(&mut more.events, &next.dictionary, &mut self.dictionary);
+            (more.edges.iter_mut().map(|edge| &mut edge.row))
+                .chain(&mut more.doubles)
+                .chain(more.offsets.iter_mut().map(|(row, _)| row))
+                .for_each(|Row(table, index)| *index += group.rows(*table));
+            renumber(&mut more.events);
+            renumber(&mut more.aside);
             group.events.append(more.events);
+            group.aside.append(more.aside);
             group.edges.append(&mut more.edges);
+            group.doubles.append(&mut more.doubles);
+            group.offsets.append(&mut more.offsets);
+            group.name = more.name.or(group.name.take());
             group.thread_names.extend(more.thread_names);
-            group.is_kineto_host |= more.is_kineto_host;
+            group.is_host |= more.is_host;
         }
         self.untimed += next.untimed;
         self.has_phases |= next.has_phases;
-        self.is_xprofs |= next.is_xprofs;
     }
 }
 
 impl Group {
-    /// Ends each `B` event at its `E`. One that has none stays unfinished.
-    pub fn pair_edges(&mut self) {
-        let mut edges = std::mem::take(&mut self.edges);
-        edges.sort_by_key(|edge| edge.time);
-        let mut open: FxHashMap<u64, Vec<(Table, usize)>> = FxHashMap::default();
-        for Edge { tid, time, begun } in edges {
-            let stack = open.entry(tid).or_default();
-            match begun {
-                Some(begun) => stack.push(begun),
-                None => match stack.pop() {
-                    Some((Table::Spans, row)) => self.events.spans[row].end = time,
-                    Some((Table::Calls, row)) => self.events.calls[row].end = time,
-                    Some((Table::Device, row)) => self.events.device[row].end = time,
-                    None => {}
-                },
+    #[inline]
+    fn add(
+        &mut self,
+        shape: &Shape,
+        start: u64,
+        figures: &Figures,
+        keep: Keep,
+        dictionary: &mut Dictionary,
+    ) -> Result<Option<Row>, Fault> {
+        let end = match shape.phase {
+            Phase::Whole => figures.end(start)?,
+            Phase::Begin => UNFINISHED,
+            Phase::Instant => start,
+        };
+        let (thread, events, has_all) = (shape.thread, &mut self.events, keep == Keep::AllArgs);
+        let mut span = |&Label { name, fields, kind }| {
+            let fields =
+                if has_all { with_serial_numbers(fields, figures, dictionary) } else { fields };
+            Span { start, end, thread, name, fields, kind }
+        };
+        let device = |work| DeviceEvent {
+            start,
+            end,
+            correlation: figures.get(Figure::Correlation).integer().map(|id| id as u32),
+            work,
+            cuda_event: figures.number(Figure::CudaEvent) as u32,
+        };
+        let row = match &shape.body {
+            Body::Span(label) => push(Table::Spans, &mut events.spans, span(label)),
+            Body::SpanOrWork(label, work) => {
+                let row = push(Table::Spans, &mut events.spans, span(label));
+                self.aside.device.push(device(*work));
+                self.doubles.push(row);
+                row
             }
+            Body::End(label) => push(Table::Ends, &mut self.aside.spans, span(label)),
+            Body::Counters(samples) => {
+                events.spans.extend(samples.iter().map(span));
+                self.is_host |= shape.is_on_host;
+                return Ok(None);
+            }
+            &Body::Call(mut api) => {
+                if has_all {
+                    let args = with_serial_numbers(dictionary[api].args, figures, dictionary);
+                    api = dictionary.api(Api { args, ..dictionary[api] });
+                }
+                let correlation = figures.number(Figure::Correlation) as u32;
+                push(Table::Calls, &mut events.calls, Call { start, end, thread, correlation, api })
+            }
+            &Body::Device(mut work) => {
+                if has_all {
+                    let args = with_serial_numbers(dictionary[work].args, figures, dictionary);
+                    work = dictionary.work(Work { args, ..dictionary[work] });
+                }
+                push(Table::Device, &mut events.device, device(work))
+            }
+            &Body::Memory(place, kind) => {
+                let increase_bytes = figures.number(Figure::Increase) as i64;
+                let by_sign = [MemoryEventKind::Allocate, MemoryEventKind::Free];
+                let event = MemoryEvent {
+                    time: start,
+                    thread,
+                    kind: kind.unwrap_or(by_sign[usize::from(increase_bytes < 0)]),
+                    address: figures.number(Figure::Address),
+                    increase_bytes,
+                    place,
+                    current_allocated: figures.number(Figure::Allocated),
+                    current_reserved: figures.number(Figure::Reserved),
+                    peak_allocated: figures.number(Figure::PeakAllocated),
+                    peak_reserved: figures.number(Figure::PeakReserved),
+                };
+                push(Table::Memory, &mut events.memory, event)
+            }
+            Body::Supplement(supplement) => {
+                let supplement = Supplement { thread, time: start, ..(**supplement).clone() };
+                push(Table::Supplements, &mut events.supplements, supplement)
+            }
+            Body::Unknown | Body::Ignored | Body::ProcessName(_) | Body::ThreadName(_) => {
+                return Ok(None);
+            }
+        };
+        self.is_host |= shape.is_on_host;
+        if let Some(scope) = shape.async_scope {
+            let track =
+                Track::Async(FxBuildHasher.hash_one((scope, figures.get(Figure::Id).bare())));
+            self.edges.push(Edge { track, time: start, row });
+        } else if shape.phase == Phase::Begin || row.0 == Table::Ends {
+            self.edges.push(Edge { track: Track::Thread(shape.tid), time: start, row });
+        }
+        if let Some(name) = &shape.thread_name {
+            self.thread_names.entry(shape.tid).or_insert_with(|| name.clone());
+        }
+        Ok(Some(row))
+    }
+
+    fn rows(&self, table: Table) -> usize {
+        match table {
+            Table::Spans => self.events.spans.len(),
+            Table::Calls => self.events.calls.len(),
+            Table::Device => self.events.device.len(),
+            Table::Memory => self.events.memory.len(),
+            Table::Supplements => self.events.supplements.len(),
+            Table::Ends => self.aside.spans.len(),
+        }
+    }
+
+    /// An event's start, and its end if it is a slice.
+    pub fn times(&mut self, Row(table, index): Row) -> (&mut u64, Option<&mut u64>) {
+        macro_rules! slice {
+            ($rows:expr) => {{
+                let row = &mut $rows[index];
+                (&mut row.start, Some(&mut row.end))
+            }};
+        }
+        match table {
+            Table::Spans => slice!(self.events.spans),
+            Table::Calls => slice!(self.events.calls),
+            Table::Device => slice!(self.events.device),
+            Table::Ends => slice!(self.aside.spans),
+            Table::Memory => (&mut self.events.memory[index].time, None),
+            Table::Supplements => (&mut self.events.supplements[index].time, None),
         }
     }
 }
 
-/// Kineto labels a thread `thread 12 (name)`, or `thread 12` if it has no name.
-fn thread_name(label: &str) -> Option<&str> {
-    let numbered =
-        label.strip_prefix("thread ").map(|rest| rest.split_once(' ').unwrap_or((rest, "")));
-    let name = match numbered {
-        Some((id, rest)) if id.parse::<i128>().is_ok() => {
-            rest.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).unwrap_or(rest)
-        }
-        _ => label,
-    };
-    Some(name).filter(|name| !name.is_empty())
-}
-
 #[inline]
-fn time(event: &Event) -> Result<Option<u64>, Fault> {
-    let Some(time) = nanoseconds("ts", event.ts)? else { return Ok(None) };
-    match u64::try_from(time + i128::from(TIME_ZERO)) {
-        Ok(time) if time != UNFINISHED => Ok(Some(time)),
-        _ => Err(no_time("ts", event.ts)),
-    }
-}
-
-#[inline]
-fn nanoseconds(key: &str, value: Value) -> Result<Option<i128>, Fault> {
-    match value.nanoseconds() {
-        None if !value.is_null() => Err(no_time(key, value)),
-        found => Ok(found),
-    }
-}
-
-#[cold]
-fn no_time(key: &str, value: Value) -> Fault {
-    let text = value.text();
-    Fault::malformed(0, format!("the event's `{key}`, {text:.40}, is no time in microseconds"))
+fn push<T>(table: Table, rows: &mut Vec<T>, row: T) -> Row {
+    rows.push(row);
+    Row(table, rows.len() - 1)
 }

@@ -17,16 +17,13 @@ pub(super) struct Header {
 }
 
 impl Header {
-    pub fn set(&mut self, key: Value, value: Vec<u8>) {
-        self.values.insert(key.text().into(), value);
+    pub fn set(&mut self, key: Value, value: Value) {
+        let mut strict = String::new();
+        value.write_compact(&mut strict);
+        self.values.insert(key.text().into(), strict.into());
     }
 
-    /// Paddle's categories look like old Kineto's, but its schema version is like `"1.0.2"`.
-    pub fn is_paddles(&self) -> bool {
-        !self.get("span_index").is_null() && self.get("schemaVersion").bare().starts_with(b"1.0.")
-    }
-
-    /// Whether our own writer made the file, and so has stated all about its one process.
+    /// Whether our own writer made the file, and so has stated all about its processes.
     pub fn is_ours(&self) -> bool {
         !self.get("kerntape").is_null()
     }
@@ -39,15 +36,21 @@ impl Header {
             .ok_or_else(|| Cause::BadKey { key: KEY, reason: "it is no time".to_owned() })
     }
 
+    /// The processes, if our writer has merged several.
+    pub fn merged(&self) -> Result<Option<Vec<ProcessInfo>>, Cause> {
+        if !self.get("kerntape").0.starts_with(b"[") {
+            return Ok(None);
+        }
+        let mut infos: Vec<ProcessInfo> = self.parse("kerntape")?.unwrap_or_default();
+        infos.iter_mut().for_each(|info| info.complete &= !self.cut);
+        Ok(Some(infos))
+    }
+
     /// What the file's processes have in common.
     pub fn process(&self) -> Result<ProcessInfo, Cause> {
         let number = |value: Value| value.integer().and_then(|n| u32::try_from(n).ok());
         let mut info = match self.parse("kerntape")? {
-            Some(own) => ProcessInfo {
-                span_index: number(self.get("span_index")).unwrap_or(0),
-                extra: self.parse("ExtraInfo")?.unwrap_or_default(),
-                ..own
-            },
+            Some(own) => own,
             None => {
                 let job: serde_json::Value = self.parse("distributedInfo")?.unwrap_or_default();
                 let of_job = |key: &str| number(Value(job[key].to_string().as_bytes()));
@@ -62,6 +65,9 @@ impl Header {
                 }
             }
         };
+        let index = [self.get("span_index"), self.get("span_indx")].into_iter().find_map(number);
+        info.span_index = index.unwrap_or(0);
+        info.extra = self.get("ExtraInfo").parse().unwrap_or_default();
         // A GPU that is described in some other way only goes without its name and limits.
         let devices: Vec<Properties> = self.get("deviceProperties").parse().unwrap_or_default();
         info.devices = devices.into_iter().filter_map(device).collect();
@@ -81,6 +87,9 @@ impl Header {
 
 /// Its figures may be spelled as those of events are. One that is no count is unknown.
 fn device(mut properties: Properties) -> Option<DeviceProperties> {
+    if let Some(paddles) = properties.remove("smCount") {
+        properties.insert("numSms".to_owned(), paddles);
+    }
     properties.retain(|key, value| {
         if key == "name" || key == "uuid" {
             return value.is_string();

@@ -4,8 +4,11 @@ use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
 use super::value::Value;
 
+/// How many lists and objects may nest in a value. The limit is jiter's.
+pub(super) const DEEPEST: usize = 200;
+
 /// Why there is no value at the start of some text.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Fault {
     /// More text might complete it.
     Incomplete,
@@ -32,6 +35,10 @@ impl From<JiterError> for Fault {
                 | EofWhileParsingString
                 | EofWhileParsingValue,
             ) => Fault::Incomplete,
+            JiterErrorType::JsonError(RecursionLimitExceeded) => Fault::malformed(
+                error.index,
+                format!("lists and objects nest deeper than {DEEPEST}, which is the limit"),
+            ),
             other => Fault::malformed(error.index, other),
         }
     }
@@ -46,6 +53,9 @@ pub(super) struct Event<'a> {
     pub tid: Value<'a>,
     pub ts: Value<'a>,
     pub dur: Value<'a>,
+    /// Of an async event or a counter.
+    pub id: Value<'a>,
+    pub scope: Value<'a>,
     pub args: Vec<(&'a [u8], Value<'a>)>,
 }
 
@@ -72,6 +82,8 @@ impl<'a> Event<'a> {
                 b"tid" => self.tid = parser.value()?,
                 b"ts" => self.ts = parser.value()?,
                 b"dur" => self.dur = parser.value()?,
+                b"id" | b"id2" => self.id = parser.value()?,
+                b"scope" => self.scope = parser.value()?,
                 b"args" if parser.jiter.peek()? == Peek::Object => {
                     let mut next = parser.first_key()?;
                     while let Some(key) = next {
@@ -87,12 +99,16 @@ impl<'a> Event<'a> {
     }
 }
 
-/// The value at the start of `text`, which something must follow, as a number could go on.
+/// The key or value of an object at the start of `text`.
 pub(super) fn value(text: &[u8]) -> Result<Value<'_>, Fault> {
     let mut parser = Parser::new(text);
     let value = parser.value()?;
-    parser.jiter.peek()?;
-    Ok(value)
+    let after = parser.jiter.current_index();
+    match text[after..].trim_ascii_start().first() {
+        None => Err(Fault::Incomplete),
+        Some(b':' | b',' | b'}') => Ok(value),
+        Some(_) => Err(Fault::malformed(after, "expected `:`, `,` or `}`")),
+    }
 }
 
 /// Gives slices that outlive the call, which jiter's own do not.

@@ -1,16 +1,28 @@
-//! The reader of Chrome traces: Kineto's of any age, our own, and plain arrays of events.
+//! The reader of Chrome traces: Kineto's of any age, xprof's, Paddle's, our own, and plain ones.
 //!
-//! The text passes through a small buffer and is parsed on all cores, so only the events take memory.
+//! The text passes through a small buffer and is parsed on all cores, so only the events take
+//! memory. An event is its `figures`, such as times and ids, and a `shape`, which is all the rest.
+//! Shapes repeat, so most events are matched against `patterns` and never parsed.
 
 mod args;
 mod blocks;
+mod class;
 mod collection;
-mod convert;
+mod details;
 mod document;
+mod edges;
+mod figures;
 mod header;
+mod ids;
 mod json;
+mod paddle;
+mod patterns;
+mod pieces;
 mod processes;
+mod repair;
+mod shape;
 mod value;
+mod xprof;
 
 use std::io::Read;
 use std::path::Path;
@@ -33,8 +45,8 @@ pub fn read_file(path: &Path) -> Result<Vec<Process>, Error> {
         .map_err(|cause| cause.at(path))
 }
 
-pub(crate) fn parse(source: Source, _keep: Keep) -> Result<Vec<Process>, Cause> {
+pub(crate) fn parse(source: Source, keep: Keep) -> Result<Vec<Process>, Cause> {
     let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
-    let (header, collection) = document::parse(text)?;
-    processes::split(&header, collection)
+    let (header, dictionary, collection) = document::parse(text, keep)?;
+    processes::split(&header, dictionary, collection)
 }

@@ -1,53 +1,52 @@
 //! Shares a file's events out among its processes, and puts them on the clock.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use trace_model::{
-    DeviceEvent, Dictionary, Events, ProcessInfo, Producer, Renumbering, UNFINISHED,
-};
+use trace_model::chrome::PIDS_PER_PROCESS;
+use trace_model::{DeviceEvent, Dictionary, Events, ProcessInfo, Producer, Renumbering, SpanKind};
 
-use super::Process;
-use super::collection::{Collection, Group, TIME_ZERO};
+use super::collection::{Collection, Group};
+use super::figures::TIME_ZERO;
 use super::header::Header;
-use crate::{Cause, conventions};
+use super::{Process, edges, ids, paddle, xprof};
+use crate::Cause;
 
-pub(super) fn split(header: &Header, collection: Collection) -> Result<Vec<Process>, Cause> {
-    let Collection { mut dictionary, mut groups, mut untimed, .. } = collection;
-    let common = header.process()?;
+type Groups = BTreeMap<u64, Group>;
+
+pub(super) fn split(
+    header: &Header,
+    mut dictionary: Dictionary,
+    collection: Collection,
+) -> Result<Vec<Process>, Cause> {
+    let Collection { mut groups, mut untimed, .. } = collection;
+    let producer = (!header.is_ours()).then(|| producer(&groups));
+    groups.values_mut().for_each(|group| edges::pair(group, &mut dictionary));
+    paddle::refine_times(&mut groups);
 
     // Without a base, negative times move the whole trace later.
     let earliest = groups.values().filter_map(|group| Some(group.events.time_range()?.0)).min();
     let base = header.base_time()?.max(TIME_ZERO.saturating_sub(earliest.unwrap_or(TIME_ZERO)));
-    let mut gpus = Vec::new();
-    for group in groups.values_mut() {
-        group.pair_edges();
-        set_base(&mut group.events, base);
-        gpus.push(std::mem::take(&mut group.events.device));
-    }
 
-    // In Kineto's traces, a pid with only unknown categories is a device or a row of notes.
-    let is_kinetos = groups.values().any(|group| group.is_kineto_host)
-        || gpus.iter().any(|work| !work.is_empty());
-    groups.retain(|_, group| group.is_kineto_host || !is_kinetos && !group.events.is_empty());
-    let mut hosts: Vec<(u64, Group)> = groups.into_iter().collect();
+    let mut hosts = match (producer, header.merged()?) {
+        (None, Some(infos)) => unmerge(groups, infos),
+        (None, None) => vec![(header.process()?, join(groups.into_values()))],
+        (Some(producer), _) => {
+            let hosts = match producer {
+                Producer::Xprof => xprof::hosts(groups, &mut dictionary),
+                _ => hosts(groups),
+            };
+            describe(hosts, header.process()?, producer)
+        }
+    };
     if hosts.is_empty() {
-        hosts.push((common.pid, Group::default()));
+        hosts.push((header.process()?, Group::default()));
     }
-    if is_kinetos {
-        adopt_strays(&mut hosts);
-    }
-    share_out(gpus, &mut hosts);
 
     let is_alone = hosts.len() == 1;
-    let process = |(pid, Group { mut events, thread_names, .. })| {
-        let mut info = ProcessInfo { pid, ..common.clone() };
-        if !header.is_ours() {
-            info.producer = Some(if is_kinetos { Producer::Kineto } else { Producer::Other });
-            conventions::classify(&mut events.spans, &dictionary);
-            info.thread_names = thread_names;
-            info.start_ns = events.time_range().map_or(0, |(start, _)| start);
-        }
+    let process = |(mut info, Group { mut events, .. }): (ProcessInfo, Group)| {
+        events.shift(i128::from(base) - i128::from(TIME_ZERO));
         let losses = &mut info.losses;
         losses.no_timestamp = losses.no_timestamp.saturating_add(std::mem::take(&mut untimed));
         let mut own = Dictionary::default();
@@ -56,9 +55,103 @@ pub(super) fn split(header: &Header, collection: Collection) -> Result<Vec<Proce
         } else {
             Renumbering::default().apply(&mut events, &dictionary, &mut own);
         }
-        Process { info, dictionary: own, events, is_ours: header.is_ours() }
+        let process = Process { info, dictionary: own, events, is_ours: producer.is_none() };
+        match producer {
+            Some(producer) => process.recorded_by(producer),
+            None => process,
+        }
     };
     Ok(hosts.into_iter().map(process).collect())
+}
+
+fn producer(groups: &Groups) -> Producer {
+    let any = |is_it: fn(&Group) -> bool| groups.values().any(is_it);
+    if any(|group| !group.offsets.is_empty()) {
+        Producer::Paddle
+    } else if any(|group| group.is_host || !group.events.device.is_empty()) {
+        Producer::Kineto
+    } else if any(|group| xprof::plane(group).is_some()) {
+        Producer::Xprof
+    } else {
+        Producer::Other
+    }
+}
+
+fn describe(
+    hosts: Vec<(u64, Group)>,
+    common: ProcessInfo,
+    producer: Producer,
+) -> Vec<(ProcessInfo, Group)> {
+    let describe = |(pid, mut group): (u64, Group)| {
+        let thread_names = std::mem::take(&mut group.thread_names);
+        let mut info = ProcessInfo { pid, thread_names, ..common.clone() };
+        match producer {
+            Producer::Paddle => crate::paddle::name_threads(&mut info),
+            Producer::Xprof => info.host = group.name.take().unwrap_or_default(),
+            _ => info.command.extend(group.name.take()),
+        }
+        (info, group)
+    };
+    hosts.into_iter().map(describe).collect()
+}
+
+/// In a merged trace of ours, each process has a run of pids.
+fn unmerge(mut groups: Groups, infos: Vec<ProcessInfo>) -> Vec<(ProcessInfo, Group)> {
+    let with_groups = |(position, info)| {
+        (info, join(groups.split_off(&((position as u64 + 1) * PIDS_PER_PROCESS)).into_values()))
+    };
+    let mut hosts: Vec<_> = infos.into_iter().enumerate().rev().map(with_groups).collect();
+    hosts.reverse();
+    hosts
+}
+
+fn join(groups: impl Iterator<Item = Group>) -> Group {
+    let mut joined = Group::default();
+    groups.for_each(|group| joined.events.append(group.events));
+    joined
+}
+
+fn hosts(mut groups: Groups) -> Vec<(u64, Group)> {
+    let gpus: Vec<_> = (groups.values_mut().map(|group| std::mem::take(&mut group.events.device)))
+        .filter(|work| !work.is_empty())
+        .collect();
+    let is_kinetos = !gpus.is_empty() || groups.values().any(|group| group.is_host);
+    let has_slices =
+        |group: &Group| group.events.spans.iter().any(|span| span.kind != SpanKind::Mark);
+    let any_has_slices = groups.values().any(has_slices);
+    let is_process = |group: &Group| match is_kinetos {
+        true => group.is_host,
+        // An instant that concerns the whole trace has any pid, or none.
+        false => has_slices(group) || !any_has_slices && !group.events.is_empty(),
+    };
+    let (mut hosts, rows): (Vec<_>, Vec<_>) =
+        groups.into_iter().partition(|(_, group)| is_process(group));
+    if hosts.is_empty() {
+        hosts.push(Default::default());
+    }
+    if is_kinetos {
+        adopt_strays(&mut hosts);
+    }
+    // Kineto's instants of that kind only say when it began and ended.
+    for (pid, group) in rows.into_iter().filter(|(_, group)| !is_kinetos || has_slices(group)) {
+        adopt_rows(&mut hosts[0].1, pid, group);
+    }
+    share_out(gpus, &mut hosts);
+    hosts
+}
+
+/// Each track of a pid that is no process becomes a made-up thread of one that is.
+pub(super) fn adopt_rows(host: &mut Group, pid: u64, rows: Group) {
+    for mut span in rows.events.spans {
+        let tid = span.thread;
+        span.thread = ids::made_up((pid, tid));
+        host.thread_names.entry(span.thread).or_insert_with(|| {
+            let process = rows.name.clone().unwrap_or_else(|| format!("pid {pid}"));
+            let track = rows.thread_names.get(&tid).cloned().unwrap_or_else(|| tid.to_string());
+            format!("{process}: {track}")
+        });
+        host.events.spans.push(span);
+    }
 }
 
 /// Kineto records one process, but files the Python threads that it does not know under pid 0,
@@ -79,27 +172,11 @@ fn adopt_strays(hosts: &mut Vec<(u64, Group)>) {
     }
 }
 
-fn set_base(events: &mut Events, base: u64) {
-    let shift = i128::from(base) - i128::from(TIME_ZERO);
-    let set = |time: &mut u64| {
-        if *time != UNFINISHED {
-            *time = u64::try_from(i128::from(*time) + shift).unwrap_or(UNFINISHED);
-        }
-    };
-    events.spans.iter_mut().flat_map(|e| [&mut e.start, &mut e.end]).for_each(set);
-    events.calls.iter_mut().flat_map(|e| [&mut e.start, &mut e.end]).for_each(set);
-    events.device.iter_mut().flat_map(|e| [&mut e.start, &mut e.end]).for_each(set);
-    events.memory.iter_mut().map(|e| &mut e.time).for_each(set);
-    events.supplements.iter_mut().map(|e| &mut e.time).for_each(set);
-}
-
 /// A device event does not name its process. It goes to the only one that has a call with its
 /// correlation id, or else to the one that got most of its GPU's work that way.
 fn share_out(gpus: Vec<Vec<DeviceEvent>>, hosts: &mut [(u64, Group)]) {
     if let [(_, only)] = hosts {
-        for mut work in gpus {
-            only.events.device.append(&mut work);
-        }
+        only.events.device = gpus.concat();
         return;
     }
     let mut callers: FxHashMap<u32, Option<usize>> = FxHashMap::default();
@@ -109,7 +186,7 @@ fn share_out(gpus: Vec<Vec<DeviceEvent>>, hosts: &mut [(u64, Group)]) {
         }
     }
     let caller = |event: &DeviceEvent| *callers.get(&event.correlation?)?;
-    for work in gpus.into_iter().filter(|work| !work.is_empty()) {
+    for work in gpus {
         let mut launches = vec![0usize; hosts.len()];
         work.iter().filter_map(caller).for_each(|host| launches[host] += 1);
         let claim =

@@ -13,6 +13,10 @@ impl<'a> Value<'a> {
         matches!(self.0, b"" | b"null")
     }
 
+    pub fn is_not_finite(self) -> bool {
+        matches!(self.0, b"NaN" | b"Infinity" | b"-Infinity")
+    }
+
     /// A string without its quotes and with its escapes as they are. Any other value as written.
     #[inline]
     pub fn bare(self) -> &'a [u8] {
@@ -28,6 +32,44 @@ impl<'a> Value<'a> {
         match str::from_utf8(bare) {
             Ok(plain) if memchr::memchr(b'\\', bare).is_none() => plain.into(),
             _ => self.parse::<String>().map_or_else(|_| String::from_utf8_lossy(bare), Cow::from),
+        }
+    }
+
+    /// A string's content, or any other value as [`Value::write_compact`] has it.
+    pub fn compact_text(self) -> Cow<'a, str> {
+        if self.0.starts_with(b"\"") {
+            return self.text();
+        }
+        let mut text = String::new();
+        self.write_compact(&mut text);
+        text.into()
+    }
+
+    /// As strict JSON without white space. Numbers keep their digits.
+    pub fn write_compact(self, out: &mut String) {
+        let mut rest = self.0;
+        while let Some(&first) = rest.first() {
+            let mut is_escaped = false;
+            let ends_token = |&byte: &u8| match first {
+                b'"' => {
+                    let ends = !is_escaped && byte == b'"';
+                    is_escaped = !is_escaped && byte == b'\\';
+                    ends
+                }
+                _ => b",:[]{} \t\r\n".contains(&byte),
+            };
+            let length = match first {
+                b'"' => rest[1..].iter().position(ends_token).map_or(rest.len(), |inner| inner + 2),
+                _ => rest.iter().position(ends_token).unwrap_or(rest.len()).max(1),
+            };
+            let token = Value(&rest[..length]);
+            rest = &rest[length..];
+            match str::from_utf8(token.0) {
+                Ok(plain) if !plain.contains('\\') && !token.is_not_finite() => {
+                    out.push_str(plain.trim_ascii())
+                }
+                _ => out.push_str(&serde_json::Value::from(token.text()).to_string()),
+            }
         }
     }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use kerntape_inspect::export::{self, Compression};
 use kerntape_inspect::summary::{Device, KernelNames, Process, Summary};
-use kerntape_inspect::{ALL_TIME, Cause, chrome};
+use kerntape_inspect::{ALL_TIME, chrome};
 use serde_json::Value;
 use trace_model::{Detail, Occupancy};
 
@@ -50,10 +50,6 @@ fn corpus_traces_give_the_exact_figures_and_keep_them_when_exported() {
     let mut checked = 0;
     for (name, path, expected) in answers() {
         let summary = Summary::of(&[&path], &names);
-        if name.starts_with("xprof-") {
-            assert!(matches!(summary.unwrap_err().cause, Cause::Unsupported(_)), "{name}");
-            continue;
-        }
         let summary = summary.unwrap();
         assert_eq!(figures(&summary)[..expected.len()], expected, "{name}");
         let several = name.contains("multiprocess") || name.contains("2gpu");
@@ -66,7 +62,7 @@ fn corpus_traces_give_the_exact_figures_and_keep_them_when_exported() {
         assert_eq!(exported.processes[0], summary.processes[0], "{name}");
         checked += 1;
     }
-    assert!(checked >= 26, "only {checked} traces");
+    assert!(checked >= 33, "only {checked} traces");
 }
 
 #[test]

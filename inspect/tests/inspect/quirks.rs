@@ -34,7 +34,6 @@ pub const KINETO: &str = r#"{
   {"ph": "X", "cat": "gpu_user_annotation", "name": "step", "pid": 0, "tid": 7, "ts": 14, "dur": 3},
   {"ph": "X", "cat": "overhead", "name": "Buffer Request", "pid": -1, "tid": 0, "ts": 1, "dur": 1},
   {"ph": "X", "cat": "Trace", "name": "Profiler", "pid": "Spans", "tid": "x", "ts": 0, "dur": 99},
-  {"ph": "X", "cat": "some_new_gpu_row", "name": "new", "pid": 0, "tid": 9, "ts": 14, "dur": 3},
   {"name": "thread_name", "ph": "M", "pid": 40, "tid": 41, "args": {"name": "thread 41 (loader)"}},
   {"name": "thread_name", "ph": "M", "pid": 0, "tid": 7, "args": {"name": "stream 7"}},
   {"name": "Record Window End", "ph": "i", "s": "g", "pid": "", "tid": "", "ts": 99},
@@ -326,12 +325,9 @@ fn a_name_that_is_not_utf8_is_kept() {
 
 #[test]
 fn other_formats_are_refused_by_name() {
-    let xprof = r#"{"traceEvents": [{"ph": "M", "name": "process_name", "args": {"name": "/device:GPU:0"}}]}"#;
-    let paddle = r#"{"schemaVersion": "1.0.2", "span_index": "0", "traceEvents": []}"#;
     for (bytes, expected) in [
-        (xprof.as_bytes(), "xprof"),
-        (br#"[{"ph": "X", "ts": 1, "args": {"kernel_details": "regs:8"}}]"#, "xprof"),
-        (paddle.as_bytes(), "Paddle"),
+        (&b"PK\x03\x04"[..], "a zip archive"),
+        (&gzip(&gzip(b"[]")), "gzipped twice"),
         (br#"{"learning_rate": 0.1}"#, "no `traceEvents`"),
         (br#"[{"loss": 2}]"#, "no `traceEvents`"),
         (b"[rank0]: starting", "not a tape or a trace"),

@@ -18,6 +18,9 @@ use crate::dictionary::slot;
 use crate::tree::{Track, Window};
 use crate::{Call, Detail, DeviceEvent, Dictionary, ProcessInfo, Span, SpanKind, UNFINISHED};
 
+/// In a merged trace, process n, from 1, has the pid n times this, and its GPUs those after it.
+pub const PIDS_PER_PROCESS: u64 = 1000;
+
 /// Small enough to stay in the cache between being filled and being written.
 const FLUSH_BYTES: usize = 256 << 10;
 
