@@ -28,6 +28,9 @@ pub enum Cause {
     Empty,
     #[error("not a tape or a trace: {0}")]
     NotATrace(String),
+    /// The file is sound, but has another purpose.
+    #[error("not a tape or a trace: it is {0}")]
+    OtherContent(&'static str),
     #[error("kerntape does not read this, as it is {0}")]
     Unsupported(&'static str),
     #[error("this is {}, which must be converted first", .0.name())]
@@ -50,6 +53,10 @@ pub enum Cause {
 }
 
 impl Cause {
+    pub(crate) fn is_of_no_trace(&self) -> bool {
+        matches!(self, Cause::Empty | Cause::NotATrace(_) | Cause::OtherContent(_))
+    }
+
     pub(crate) fn at(self, path: &Path) -> Error {
         Error { path: path.to_owned(), cause: self }
     }

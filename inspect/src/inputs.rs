@@ -94,7 +94,7 @@ impl<T> Found<T> {
 
 /// A file whose format is known.
 enum Opened<'a> {
-    Tape(Segment),
+    Tape(Vec<Segment>),
     /// A pipe stays open, as it can be read only once.
     Trace(&'a Path, Option<Source<'static>>),
 }
@@ -133,7 +133,8 @@ impl<T: Send, F: Fn(Recording) -> Result<T, Error> + Sync> Search<F> {
         let (mut found, mut unread) = self.read(&files, Twins::All);
         unread.retain(|error| match &error.cause {
             // Logs and the like are no cause for a warning.
-            Cause::NotATrace(_) | Cause::Empty => twins::is_named_as_trace(&error.path),
+            Cause::NotATrace(_) | Cause::Empty => twins::may_be_a_trace(&error.path),
+            Cause::OtherContent(_) => twins::is_named_as_trace(&error.path),
             // A running job deletes its oldest segments.
             Cause::Io(error) => error.kind() != ErrorKind::NotFound,
             _ => true,
@@ -156,7 +157,7 @@ impl<T: Send, F: Fn(Recording) -> Result<T, Error> + Sync> Search<F> {
         let (mut segments, mut traces, mut unread) = (Vec::new(), Vec::new(), Vec::new());
         for opened in files.par_iter().map(|path| open(path)).collect::<Vec<_>>() {
             match opened {
-                Ok(Opened::Tape(segment)) => segments.push(segment),
+                Ok(Opened::Tape(more)) => segments.extend(more),
                 Ok(Opened::Trace(path, pipe)) => traces.push((path, pipe)),
                 Err(error) => unread.push(error),
             }
@@ -188,8 +189,7 @@ impl<T: Send, F: Fn(Recording) -> Result<T, Error> + Sync> Search<F> {
         }
         unread.retain(|error| !repeated.contains(&error.path));
 
-        for error in unread.iter().filter(|e| matches!(e.cause, Cause::NotATrace(_) | Cause::Empty))
-        {
+        for error in unread.iter().filter(|error| error.cause.is_of_no_trace()) {
             if let Ok(id) = file_id(&error.path) {
                 self.traces.remove(&id);
             }
@@ -276,7 +276,7 @@ fn list(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
 fn open_file(path: &Path) -> Result<Opened<'_>, Cause> {
     let source = Source::open(path)?;
     Ok(match source.format {
-        Format::Tape => Opened::Tape(Segment::identify(path, source)?),
+        Format::Tape => Opened::Tape(Segment::all_in(path, source)?),
         _ => Opened::Trace(path, (path == Path::new(STDIN) || !path.is_file()).then_some(source)),
     })
 }

@@ -20,7 +20,9 @@ pub struct Recording {
 
 enum Body {
     Tape(MappedTape),
+    /// From the profiling crate.
     Trace(Trace),
+    Whole(Box<(ProcessInfo, Dictionary, Window)>),
 }
 
 /// A trace from the profiling crate. Its path is empty.
@@ -43,7 +45,8 @@ impl Recording {
 
     pub(crate) fn of_trace(path: &Path, process: Process) -> Recording {
         let Process { info, dictionary, events, .. } = process;
-        let body = Body::Trace(Trace::new(info, dictionary, events));
+        let window = Builder::build(events, &dictionary);
+        let body = Body::Whole(Box::new((info, dictionary, window)));
         Recording { path: path.to_owned(), body }
     }
 
@@ -51,6 +54,7 @@ impl Recording {
         match &self.body {
             Body::Tape(tape) => tape.borrow_dependent().process(),
             Body::Trace(trace) => trace.process(),
+            Body::Whole(parts) => &parts.0,
         }
     }
 
@@ -63,7 +67,15 @@ impl Recording {
     pub fn totals(&self) -> Option<Totals> {
         match &self.body {
             Body::Tape(tape) => Some(tape.borrow_dependent().totals()),
-            Body::Trace(_) => None,
+            Body::Trace(_) | Body::Whole(_) => None,
+        }
+    }
+
+    /// The stretches of a tape that are no sound chunks.
+    pub fn damage(&self) -> &[tape::Damage] {
+        match &self.body {
+            Body::Tape(tape) => tape.borrow_dependent().damage(),
+            Body::Trace(_) | Body::Whole(_) => &[],
         }
     }
 
@@ -86,24 +98,27 @@ impl Recording {
         times: RangeInclusive<u64>,
         mut visit: impl FnMut(&Dictionary, &Window) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        match &self.body {
-            Body::Trace(trace) if times == ALL_TIME => visit(trace.dictionary(), trace.window()),
-            Body::Trace(trace) => {
-                let mut events = trace.window().events().clone();
-                events.retain(|start, end| start <= *times.end() && end >= *times.start());
-                visit(trace.dictionary(), &Builder::build(events, trace.dictionary()))
-            }
+        let (dictionary, window) = match &self.body {
+            Body::Trace(trace) => (trace.dictionary(), trace.window()),
+            Body::Whole(parts) => (&parts.1, &parts.2),
             Body::Tape(tape) => {
                 let played = tape.borrow_dependent().windows(times, |dictionary, window| {
                     tape.release();
                     visit(dictionary, window).map_err(Interrupted::Visitor)
                 });
-                played.map_err(|interrupted| match interrupted {
+                return played.map_err(|interrupted| match interrupted {
                     Interrupted::Tape(error) => Cause::from(error).at(&self.path),
                     Interrupted::Visitor(error) => error,
-                })
+                });
             }
+        };
+        if times == ALL_TIME {
+            return visit(dictionary, window);
         }
+        let touches = |start, end| start <= *times.end() && end >= *times.start();
+        let mut part = window.clone();
+        part.retain(touches, |event, _| touches(event.start, event.end));
+        visit(dictionary, &part)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::ErrorKind;
+use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -30,34 +31,44 @@ impl Identity {
     }
 }
 
-/// A tape file, by what its header says.
+/// A segment, by what its header says.
 pub(crate) struct Segment {
     pub process: Identity,
     events_before: u64,
     number: u32,
     pub path: PathBuf,
+    /// Where it is in the file. The last one has no end, as it may still grow.
+    bytes: Range<usize>,
     /// The content of a pipe or a gzip file.
-    copy: Option<Mapping>,
+    copy: Option<Arc<Mmap>>,
 }
 
 impl Segment {
-    pub fn identify(path: &Path, source: Source) -> Result<Segment, Cause> {
+    /// A recorder gives each segment a file, but an export, or `cat`, puts several in one.
+    pub fn all_in(path: &Path, source: Source) -> Result<Vec<Segment>, Cause> {
         let is_copy = source.plain_file.is_none();
-        let bytes = Mapping::new(&match is_copy {
+        let file = map(&match is_copy {
             true => {
                 tempfile::tempfile().and_then(|mut copy| source.copy_to(&mut copy).map(|_| copy))?
             }
             false => File::open(path)?,
         })?;
-        let head = &bytes.0[..bytes.0.len().min(HEAD_BYTES)];
-        let tape = Tape::open([head]).or_else(|_| Tape::open([&bytes.0[..]]))?;
-        Ok(Segment {
-            process: Identity::of(tape.process()),
-            events_before: tape.process().omitted_events,
-            number: split_name(path).map_or(0, |(_, number)| number),
-            path: path.to_owned(),
-            copy: is_copy.then(|| bytes.clone()),
-        })
+        let starts = tape::segment_starts(&file);
+        let ends = starts.iter().skip(1).copied().chain([usize::MAX]);
+        let segment = |(&start, end)| {
+            let mapping = Mapping { file: file.clone(), bytes: start..end };
+            let head = &mapping[..mapping.len().min(HEAD_BYTES)];
+            let tape = Tape::open([head]).or_else(|_| Tape::open([&mapping[..]]))?;
+            Ok(Segment {
+                process: Identity::of(tape.process()),
+                events_before: tape.process().omitted_events,
+                number: split_name(path).map_or(0, |(_, number)| number),
+                path: path.to_owned(),
+                bytes: start..end,
+                copy: is_copy.then(|| file.clone()),
+            })
+        };
+        starts.iter().zip(ends).map(segment).collect()
     }
 
     /// Puts those of one process together, oldest first.
@@ -67,13 +78,14 @@ impl Segment {
 
     /// `None` if its job has deleted it meanwhile.
     pub fn map(&self) -> Result<Option<Mapping>, Cause> {
-        if self.copy.is_some() {
-            return Ok(self.copy.clone());
-        }
-        match File::open(&self.path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            file => Mapping::new(&file?).map(Some),
-        }
+        let file = match &self.copy {
+            Some(copy) => copy.clone(),
+            None => match File::open(&self.path) {
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+                file => map(&file?)?,
+            },
+        };
+        Ok(Some(Mapping { file, bytes: self.bytes.clone() }))
     }
 }
 
@@ -82,19 +94,30 @@ pub(crate) fn split_name(path: &Path) -> Option<(&str, u32)> {
     tape::split_segment_name(path.file_name()?.to_str()?)
 }
 
-#[derive(Clone)]
-pub(crate) struct Mapping(Arc<Mmap>);
+fn map(file: &File) -> Result<Arc<Mmap>, Cause> {
+    // SAFETY: a recorder only appends to a segment or unlinks it, so these bytes do not change.
+    Ok(Arc::new(unsafe { Mmap::map(file) }?))
+}
+
+/// The bytes of one segment.
+pub(crate) struct Mapping {
+    file: Arc<Mmap>,
+    bytes: Range<usize>,
+}
+
+impl Deref for Mapping {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        self.file.get(self.bytes.start..self.bytes.end.min(self.file.len())).unwrap_or_default()
+    }
+}
 
 impl Mapping {
-    fn new(file: &File) -> Result<Mapping, Cause> {
-        // SAFETY: a recorder only appends to a segment or unlinks it, so these bytes do not change.
-        Ok(Mapping(Arc::new(unsafe { Mmap::map(file) }?)))
-    }
-
     /// Gives back the pages read so far, which would otherwise count as our memory.
     fn release(&self) {
         // SAFETY: the mapping is shared and read-only, so its pages come back with the same content.
-        let _ = unsafe { self.0.unchecked_advise(UncheckedAdvice::DontNeed) };
+        let _ = unsafe { self.file.unchecked_advise(UncheckedAdvice::DontNeed) };
     }
 }
 
@@ -111,17 +134,17 @@ impl MappedTape {
     pub fn open(mut mappings: Vec<Mapping>) -> Result<MappedTape, tape::Error> {
         // A copy of a segment, whole or taken while it was being written, adds nothing.
         mappings.dedup_by(|later, earlier| {
-            if later.0.starts_with(&earlier.0) {
+            if later.starts_with(earlier) {
                 std::mem::swap(later, earlier);
                 return true;
             }
-            earlier.0.starts_with(&later.0)
+            earlier.starts_with(later)
         });
         MappedTape::try_new(mappings, |mappings| {
             let mut previous = None;
             Tape::open(mappings.iter().map(|mapping| {
                 previous.replace(mapping).map(Mapping::release);
-                &mapping.0[..]
+                &mapping[..]
             }))
         })
     }

@@ -59,3 +59,10 @@ pub(crate) fn is_named_as_trace(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     [".tape", "trace.json", "trace.pb", ".nsys-rep"].iter().any(|part| name.contains(part))
 }
+
+/// Whether it is worth a warning that this file is empty or broken.
+pub(crate) fn may_be_a_trace(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let name = name.trim_end_matches(".gz").trim_end_matches(".tmp");
+    is_named_as_trace(path) || name.ends_with(".json") || name.ends_with(".sqlite")
+}

@@ -53,7 +53,7 @@ pub(super) fn parse(
         }
         Err(Stop::Failed(cause)) => Err(cause),
         Err(Stop::Cut) if !is_trace => refuse("it ends before any trace event"),
-        Ok(()) if !is_trace => refuse("it is JSON with no `traceEvents`"),
+        Ok(()) if !is_trace => Err(Cause::OtherContent("JSON with no `traceEvents`")),
         _ => {
             header.cut = outcome.is_err() || blocks.was_cut();
             Ok((header, dictionary, collection))

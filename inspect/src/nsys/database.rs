@@ -86,9 +86,10 @@ impl Database {
 
     /// `None` if there is no such table. A view is none, as it could run for ever.
     fn query(&self, table: &str, columns: &str) -> rusqlite::Result<Option<String>> {
+        // A scan of `sqlite_master` would fail where a cut has taken its last pages.
         let mut listing = self.connection.prepare_cached(
-            "SELECT c.name FROM sqlite_master AS t, pragma_table_info(t.name) AS c
-             WHERE t.type = 'table' AND t.name = ?",
+            "SELECT c.name FROM pragma_table_list(?) AS t, pragma_table_info(t.name) AS c
+             WHERE t.type = 'table'",
         )?;
         let present: Vec<String> =
             listing.query_map([table], |row| row.get(0))?.collect::<Result<_, _>>()?;

@@ -29,11 +29,12 @@ pub(crate) fn read(source: Source, keep: Keep) -> Result<Vec<Process>, Cause> {
     })?;
     device::read(&database, &mut session)?;
     if !database.has_tables() {
-        let reason = match database.is_cut() {
-            true => "it is an SQLite database that ends before any table of Nsight Systems",
-            false => "it is an SQLite database, but not one that Nsight Systems exported",
-        };
-        return Err(Cause::NotATrace(reason.to_owned()));
+        return Err(match database.is_cut() {
+            true => Cause::NotATrace(
+                "it is an SQLite database that ends before any table of Nsight Systems".into(),
+            ),
+            false => Cause::OtherContent("an SQLite database that Nsight Systems did not export"),
+        });
     }
     if keep > Keep::DeviceWork {
         host::read(&database, &mut session)?;

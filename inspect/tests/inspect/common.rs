@@ -2,13 +2,14 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use kerntape_inspect::chrome::{self, Process};
+use kerntape_inspect::{Keep, Process};
 use proptest::test_runner::{Config, RngSeed};
 use trace_model::tape::Encoder;
 use trace_model::tree::Builder;
 use trace_model::{Detail, DeviceEvent, Dictionary, Events, Kernel, ProcessInfo, Work};
 
 pub fn seeded(cases: u32) -> Config {
+    let cases = std::env::var("PROPTEST_CASES").map_or(cases, |more| more.parse().unwrap());
     Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
 }
 
@@ -18,14 +19,27 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
+pub fn read_all(trace: impl AsRef<[u8]>) -> Vec<Process> {
+    kerntape_inspect::read(trace.as_ref(), Keep::Events).unwrap()
+}
+
 /// The only process of a trace.
 pub fn read(trace: impl AsRef<[u8]>) -> Process {
-    let [process] = chrome::read(trace.as_ref()).unwrap().try_into().unwrap();
+    let [process] = read_all(trace).try_into().unwrap();
     process
 }
 
 pub fn refusal(trace: impl AsRef<[u8]>) -> String {
-    chrome::read(trace.as_ref()).unwrap_err().to_string()
+    kerntape_inspect::read(trace.as_ref(), Keep::Events).unwrap_err().to_string()
+}
+
+pub fn works(process: &Process) -> Vec<Work> {
+    process.events.device.iter().map(|event| process.dictionary[event.work]).collect()
+}
+
+pub fn spans(process: &Process) -> Vec<(&str, u64, u64)> {
+    let spans = process.events.spans.iter();
+    spans.map(|span| (&process.dictionary[span.name], span.start, span.end)).collect()
 }
 
 pub fn work(dictionary: &mut Dictionary, name: &str, device: u32, detail: Detail) -> Work {

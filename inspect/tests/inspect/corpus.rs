@@ -1,5 +1,6 @@
 //! Public traces from real GPUs, against answers that were worked out apart from this code.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::PathBuf;
@@ -99,4 +100,35 @@ fn corpus_occupancy_agrees_with_kineto_up_to_48_kib_of_shared_memory() {
         }
     }
     assert!(agreed > 30_000 && corrected > 100, "{agreed} and {corrected} kernels");
+}
+
+#[test]
+#[ignore = "full: reads the public traces"]
+fn corpus_paddle_json_gives_the_trees_of_its_dump() {
+    let outline = |path: PathBuf| {
+        let (mut lines, inputs) = (Vec::new(), kerntape_inspect::open(&[path]).unwrap());
+        let outcome = inputs.processes[0].windows(ALL_TIME, |dictionary, window| {
+            for node in window.forest().roots().flat_map(|root| root.depth_first()) {
+                let span = node.span().map(|span| (span.kind, span.thread));
+                let length = node.span().map_or(0, |span| span.end - span.start);
+                let memory: Vec<_> =
+                    node.memory_events().map(|e| (e.kind, e.increase_bytes)).collect();
+                let (name, children) = (node.name(dictionary).to_owned(), node.children().len());
+                lines.push(((name, span, children, BTreeSet::from_iter(memory)), length));
+            }
+            Ok(())
+        });
+        outcome.map(|()| lines).unwrap()
+    };
+    for name in ["cpu_static", "cpu_train"] {
+        let stem = xtask::paths::corpus().unwrap().join("paddle").join(name);
+        let [json, dump] =
+            ["paddle_trace.json", "paddle_trace.pb"].map(|end| outline(stem.with_extension(end)));
+        assert!(dump.len() > 100 && json.len() == dump.len(), "{name}");
+        for ((json, rounded), (dump, length)) in json.iter().zip(&dump) {
+            assert_eq!(json, dump, "{name}");
+            // Paddle's JSON has its lengths from an f32.
+            assert!(rounded.abs_diff(*length) <= length >> 22, "{json:?}: {rounded}, {length}");
+        }
+    }
 }

@@ -90,3 +90,24 @@ fn an_endless_value_is_refused_at_the_limit() {
     let endless = br#"{"traceEvents": [{"name": ""#.chain(std::io::repeat(b'x'));
     assert!(chrome::read(endless).unwrap_err().to_string().contains("longer than 64 MiB"));
 }
+
+#[test]
+fn nesting_is_read_up_to_its_limit_and_refused_past_it() {
+    let nested = |depth: usize| {
+        KINETO
+            .replace("\"ok\": true", &format!("\"ok\": {}{}", "[".repeat(depth), "]".repeat(depth)))
+    };
+    assert_eq!(read(nested(190)).events.len(), 3);
+    for depth in [210, 1_000_000] {
+        assert!(refusal(nested(depth)).contains("nest deeper than 200"), "{depth}");
+    }
+}
+
+#[test]
+fn a_gzip_bomb_is_refused_at_the_limit() {
+    use std::io::Read;
+    let (spaces, mut packed) = (std::io::repeat(b' ').take(8 << 20), Vec::new());
+    flate2::read::GzEncoder::new(spaces, Default::default()).read_to_end(&mut packed).unwrap();
+    let bomb = [gzip(b"{\"traceEvents\": ["), packed.repeat(200)].concat();
+    assert!(refusal(bomb).contains("unpacks to over 1 GiB and over 200 times its size"));
+}

@@ -8,9 +8,9 @@ use kerntape_inspect::export::{self, Compression};
 use kerntape_inspect::summary::{DetailedPart, KernelNames, Summary};
 use kerntape_inspect::{ALL_TIME, chrome, open};
 use tempfile::TempDir;
-use trace_model::{Dictionary, ProcessInfo};
+use trace_model::{Detail, Dictionary, Kernel, ProcessInfo};
 
-use crate::common::{chrome_json, kernels, segments};
+use crate::common::{chrome_json, gzip, kernels, segments, work};
 
 struct Run(TempDir);
 
@@ -191,4 +191,48 @@ fn an_export_has_the_events_that_touch_its_times() {
         assert_eq!(starts(input, 1105..=2000, "part.json", Compression::None), [1100, 2000]);
     }
     assert_eq!(fs::read_dir(run.path("")).unwrap().count(), 4, "no temporary file is left");
+}
+
+#[test]
+fn tapes_that_were_joined_into_one_file_are_told_apart() {
+    let run = Run::new();
+    let (mut joined, mut dictionary) = (Vec::new(), Dictionary::default());
+    let mut other = kernels(&mut dictionary, [2000, 2100]);
+    let work = work(&mut dictionary, "other", 1, Detail::Kernel(Kernel::default()));
+    other.device.iter_mut().for_each(|event| event.work = dictionary.work(work));
+    let batches = [kernels(&mut dictionary, [1000]), other];
+    for (number, batches) in [(2, &batches[..]), (1, &[Default::default()]), (0, &batches[..1])] {
+        joined.extend(segments(&rank(number), &dictionary, batches).concat());
+    }
+    for (name, bytes) in [("all.tape", joined.clone()), ("all.tape.gz", gzip(&joined))] {
+        fs::write(run.path(name), bytes).unwrap();
+        let summary = summarise(&[run.path(name)]);
+        assert_eq!(counts(&summary), [(0, 1), (1, 0), (2, 3)]);
+        assert!(summary.processes.iter().all(|process| process.complete));
+        assert_eq!(summary.processes[2].devices.len(), 2);
+    }
+}
+
+#[test]
+fn a_broken_json_file_costs_a_warning_and_a_sound_one_of_another_kind_none() {
+    let run = Run::new();
+    run.json(&rank(0), "0.json");
+    fs::write(run.path("1.json"), "{\"schemaVersion\": 1, \"devi").unwrap();
+    fs::write(run.path("2.json.gz"), "").unwrap();
+    fs::write(run.path("settings.json"), "{\"lr\": 1}").unwrap();
+    let mut warnings = run.summary().warnings;
+    warnings.sort();
+    let [cut, empty] = warnings.try_into().unwrap();
+    assert!(cut.contains("1.json: not a tape") && empty.contains("2.json.gz: the file is empty"));
+}
+
+#[test]
+fn of_files_that_a_tool_writes_side_by_side_one_is_read() {
+    let run = Run::new();
+    fs::write(run.path("a.sqlite"), crate::nsys::export()).unwrap();
+    fs::write(run.path("a.nsys-rep"), "NVIDIA Tegra Profiler Report").unwrap();
+    fs::write(run.path("b.paddle_trace.pb"), crate::paddle::dump()).unwrap();
+    fs::write(run.path("b.paddle_trace.json"), crate::paddle::JSON).unwrap();
+    let inputs = open(&[run.path("")]).unwrap();
+    assert_eq!((inputs.processes.len(), inputs.warnings), (3, Vec::new()));
 }

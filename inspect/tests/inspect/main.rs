@@ -3,7 +3,11 @@
 mod common;
 mod corpus;
 mod damage;
+mod fuzz;
 mod inputs;
+mod nsys;
+mod paddle;
 mod quirks;
 mod round_trip;
 mod summary;
+mod xprof;

@@ -10,7 +10,7 @@ use trace_model::{
     Memset, Peers, SpanKind, UNFINISHED, WaitKind, Work,
 };
 
-use crate::common::{chrome_json, gzip, read, refusal, segments};
+use crate::common::{chrome_json, gzip, read, refusal, segments, spans, works};
 
 /// In Kineto's own layout, with the keys that older releases put last.
 pub const KINETO: &str = r#"{
@@ -42,6 +42,18 @@ pub const KINETO: &str = r#"{
   "distributedInfo": {"rank": 3, "world_size": 8, "pg_config": [{"ranks": "[0, 1]"}]},
   "host_name": "node", "baseTimeNanoseconds": 1700000000000000000
 }"#;
+/// In the array form, with no categories that we know.
+pub const PLAIN: &str = r#"[
+{"ph": "B", "name": "frame", "pid": 1, "tid": 2, "ts": 1, "args": {"n": 1}},
+{"ph": "b", "cat": "net", "name": "fetch", "id": "0x1", "pid": 1, "tid": 2, "ts": 2},
+{"ph": "b", "cat": "net", "name": "fetch", "id": "0x2", "pid": 1, "tid": 2, "ts": 3},
+{"ph": "n", "cat": "net", "name": "headers", "id": "0x1", "pid": 1, "tid": 3, "ts": 4},
+{"ph": "e", "cat": "net", "name": "fetch", "id": "0x1", "pid": 1, "tid": 3, "ts": 5},
+{"ph": "i", "name": "vsync", "s": "t", "pid": 1, "tid": 2, "ts": 6},
+{"ph": "C", "name": "heap", "pid": 1, "ts": 7, "args": {"used": 12.5, "free": "3"}},
+{"ph": "E", "pid": 1, "tid": 2, "ts": 8, "args": {"ok": true}},
+{"ph": "e", "cat": "net", "name": "fetch", "id": "0x2", "pid": 1, "tid": 2, "ts": 9}
+]"#;
 const BASE: u64 = 1_700_000_000_000_000_000;
 
 fn slice(category: &str, name: &str, pid: u64, args: Value) -> Value {
@@ -50,15 +62,6 @@ fn slice(category: &str, name: &str, pid: u64, args: Value) -> Value {
 
 fn read_events(events: Value) -> Process {
     read(json!({"traceEvents": events}).to_string())
-}
-
-fn works(process: &Process) -> Vec<Work> {
-    process.events.device.iter().map(|event| process.dictionary[event.work]).collect()
-}
-
-fn spans(process: &Process) -> Vec<(&str, u64, u64)> {
-    let spans = process.events.spans.iter();
-    spans.map(|span| (&process.dictionary[span.name], span.start, span.end)).collect()
 }
 
 #[test]
@@ -334,5 +337,62 @@ fn other_formats_are_refused_by_name() {
         (b"", "empty"),
     ] {
         assert!(refusal(bytes).contains(expected), "{}", refusal(bytes));
+    }
+}
+
+#[test]
+fn async_events_instants_and_counters_are_read() {
+    let process = read(PLAIN);
+    let expected = [
+        ("frame", 1000, 8000),
+        ("fetch", 2000, 5000),
+        ("fetch", 3000, 9000),
+        ("headers", 4000, 4000),
+        ("vsync", 6000, 6000),
+        ("heap free", 7000, 7000),
+        ("heap used", 7000, 7000),
+    ];
+    assert_eq!(spans(&process), expected);
+    let all = &process.events.spans;
+    let lane = |row: usize| &*process.info.thread_names[&all[row].thread];
+    assert_eq!([1, 2, 3].map(lane), ["async 0", "async 1", "async 0"]);
+    let args = [0, 5, 6].map(|row| json!(process.dictionary.args(all[row].fields)));
+    assert_eq!(args, [json!({"n": 1, "ok": true}), json!({"value": 3}), json!({"value": 12.5})]);
+    assert_eq!([4, 5].map(|row| all[row].kind), [SpanKind::Mark, SpanKind::Counter]);
+}
+
+#[test]
+fn names_that_were_not_escaped_are_taken_as_they_stand() {
+    let names =
+        [r#"say "hi""#, r"C:\users\x", "two\nlines\t", r#"{"a": 1, "b": "c"}"#, r"end\", "\""];
+    for name in names {
+        let process = read(KINETO.replace("aten::mm", name));
+        assert_eq!((spans(&process)[0].0, process.events.len()), (name, 3));
+    }
+}
+
+#[test]
+fn figures_that_json_lacks_spoil_nothing() {
+    for figure in ["inf", "-inf", "nan", "-nan", "NaN", "Infinity", ""] {
+        let process = read(KINETO.replace("4e0", figure));
+        assert_eq!(process.events, read(KINETO).events, "{figure}");
+    }
+}
+
+#[test]
+fn a_format_that_needs_its_own_tool_gets_the_command() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, bytes, command) in [
+        (
+            "my run.nsys-rep",
+            &b"NVIDIA Tegra Profiler Report 1"[..],
+            "nsys export --type sqlite --output '",
+        ),
+        ("a.xplane.pb", b"\x0a\x80\x01\x08\x01\x12\x09/host:CPU", "pip install xprof"),
+    ] {
+        let path = folder.path().join(name);
+        std::fs::write(&path, bytes).unwrap();
+        let message = kerntape_inspect::open(&[&path]).err().unwrap().to_string();
+        assert!(message.contains(command), "{message}");
     }
 }

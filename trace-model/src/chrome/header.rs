@@ -1,6 +1,6 @@
 //! The keys before `traceEvents`. They come first so that a cut file still has them.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::ProcessInfo;
 
@@ -32,6 +32,20 @@ pub(super) fn opening(process: &ProcessInfo, base: u64) -> String {
         ("ExtraInfo", Some(json!(process.extra))),
         ("kerntape", Some(own)),
     ];
+    text(keys)
+}
+
+/// Of a trace with several processes, which have no rank or devices in common.
+pub(super) fn merged_opening(processes: &[ProcessInfo], base: u64) -> String {
+    text([
+        ("schemaVersion", Some(json!(1))),
+        ("displayTimeUnit", Some(json!("ms"))),
+        ("baseTimeNanoseconds", Some(json!(base))),
+        ("kerntape", Some(json!(processes))),
+    ])
+}
+
+fn text<const N: usize>(keys: [(&str, Option<Value>); N]) -> String {
     let mut text = "{\n".to_owned();
     for (key, value) in keys {
         match value {

@@ -24,13 +24,22 @@ pub const PIDS_PER_PROCESS: u64 = 1000;
 /// Small enough to stay in the cache between being filled and being written.
 const FLUSH_BYTES: usize = 256 << 10;
 
-/// Writes the trace of one process, a window at a time.
+/// Writes the trace of one process, or of several in turn, a window at a time.
 pub struct Writer<'a, W> {
     out: W,
     process: &'a ProcessInfo,
+    merged: Option<Merged<'a>>,
     text: Text,
     tracks: Tracks<'a>,
     templates: Templates,
+}
+
+struct Merged<'a> {
+    /// Those still to come.
+    processes: std::slice::Iter<'a, ProcessInfo>,
+    pid: u64,
+    /// They are numbered through, as correlation ids repeat between processes.
+    arrows: u64,
 }
 
 /// By id, for the dictionary with this identity.
@@ -50,8 +59,33 @@ impl<'a, W: Write> Writer<'a, W> {
         let base = header::base_time(process);
         out.write_all(header::opening(process, base).as_bytes())?;
         let mut text = Text::new(base);
-        let tracks = Tracks::new(process, &mut text);
-        Ok(Writer { out, process, text, tracks, templates: Templates::default() })
+        let tracks = Tracks::new(process, None, &mut text);
+        Ok(Writer { out, process, merged: None, text, tracks, templates: Templates::default() })
+    }
+
+    /// One trace for all of `processes`. Windows are the first's until [`Writer::next_process`].
+    pub fn merging(mut out: W, processes: &'a [ProcessInfo]) -> io::Result<Self> {
+        let (process, rest) = match processes {
+            [] => return Err(io::Error::other("a trace has at least one process")),
+            [only] => return Writer::new(out, only),
+            [first, rest @ ..] => (first, rest),
+        };
+        let base = rest.iter().map(header::base_time).fold(header::base_time(process), u64::min);
+        out.write_all(header::merged_opening(processes, base).as_bytes())?;
+        let mut text = Text::new(base);
+        let tracks = Tracks::new(process, Some(PIDS_PER_PROCESS), &mut text);
+        let merged = Some(Merged { processes: rest.iter(), pid: PIDS_PER_PROCESS, arrows: 0 });
+        Ok(Writer { out, process, merged, text, tracks, templates: Templates::default() })
+    }
+
+    /// Does nothing after the last.
+    pub fn next_process(&mut self) {
+        let Some(merged) = &mut self.merged else { return };
+        let Some(process) = merged.processes.next() else { return };
+        merged.pid += PIDS_PER_PROCESS;
+        self.text.push(b",\n");
+        self.tracks = Tracks::new(process, Some(merged.pid), &mut self.text);
+        (self.process, self.templates) = (process, Templates::default());
     }
 
     pub fn window(&mut self, dictionary: &Dictionary, window: &Window) -> io::Result<()> {
@@ -125,8 +159,9 @@ impl<'a, W: Write> Writer<'a, W> {
     }
 
     fn call(&mut self, call: &Call, dictionary: &Dictionary, window: &Window) {
-        let template = slot(&mut self.templates.calls, call.api.index())
-            .get_or_insert_with(|| args::call(&dictionary[call.api], dictionary));
+        let template = slot(&mut self.templates.calls, call.api.index()).get_or_insert_with(|| {
+            args::call(&dictionary[call.api], dictionary).counted(&mut self.templates.bytes)
+        });
         let track = Track::Thread(call.thread);
         let lane = window.lane(track, call.start, call.end);
         let place = self.tracks.place(track, lane, &mut self.text);
@@ -146,7 +181,13 @@ impl<'a, W: Write> Writer<'a, W> {
         let work = &dictionary[event.work];
         // A viewer ends a flow at its first target, so each event of a graph needs an id of its own.
         let flow = launch.map(|(call, earlier)| {
-            let id = u64::from(earlier) << 32 | u64::from(call.correlation);
+            let id = match &mut self.merged {
+                Some(Merged { arrows, .. }) => {
+                    *arrows += 1;
+                    *arrows
+                }
+                None => u64::from(earlier) << 32 | u64::from(call.correlation),
+            };
             let track = Track::Thread(call.thread);
             let lane = window.lane(track, call.start, call.end);
             let place = self.tracks.place(track, lane, &mut self.text);

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use serde_json::{Value, json};
 
+use super::PIDS_PER_PROCESS;
 use super::text::Text;
 use crate::tree::Track;
 use crate::{ProcessInfo, Work};
@@ -13,6 +14,8 @@ const MADE_UP_IDS: u64 = 1 << 30;
 
 pub(super) struct Tracks<'a> {
     process: &'a ProcessInfo,
+    /// In a merged trace, the first of the process's pids.
+    merged_pid: Option<u64>,
     /// `,"pid":…,"tid":…` by track and lane.
     places: IndexMap<(Track, u32), Box<str>, FxBuildHasher>,
     /// The last thread's and the last stream's place.
@@ -21,13 +24,13 @@ pub(super) struct Tracks<'a> {
 }
 
 impl<'a> Tracks<'a> {
-    /// Writes the trace's first event.
-    pub fn new(process: &'a ProcessInfo, text: &mut Text) -> Self {
-        let name = program_name(process);
-        text.json(&metadata("process_name", process.pid, 0, json!({"name": name})));
-        describe_process(text, process.pid, "CPU", 0);
+    /// Writes the process's first event, with no comma before it.
+    pub fn new(process: &'a ProcessInfo, merged_pid: Option<u64>, text: &mut Text) -> Self {
+        let (name, pid) = (program_name(process), merged_pid.unwrap_or(process.pid));
+        text.json(&metadata("process_name", pid, 0, json!({"name": name})));
+        describe_process(text, pid, "CPU", merged_pid.unwrap_or(0));
         let places = IndexMap::default();
-        Tracks { process, places, recent: [0; 2], devices: FxHashSet::default() }
+        Tracks { process, merged_pid, places, recent: [0; 2], devices: FxHashSet::default() }
     }
 
     /// Names the track in `text` when it is first used.
@@ -49,7 +52,7 @@ impl<'a> Tracks<'a> {
                     "thread {thread}{}",
                     in_brackets(self.process.thread_names.get(&thread))
                 );
-                (self.process.pid, Some(thread), name, thread)
+                (self.merged_pid.unwrap_or(self.process.pid), Some(thread), name, thread)
             }
             Track::Stream { device, stream, waits } => {
                 let given =
@@ -79,7 +82,12 @@ impl<'a> Tracks<'a> {
     fn device_pid(&mut self, device: u32, text: &mut Text) -> u64 {
         // In a container the job can be process 1, and use GPU 1.
         let clashes = u64::from(device) == self.process.pid;
-        let pid = u64::from(device) + if clashes { MADE_UP_IDS } else { 0 };
+        let order = u64::from(device) + 1;
+        let (pid, order) =
+            match self.merged_pid.map(|first| first + order.min(PIDS_PER_PROCESS - 1)) {
+                Some(pid) => (pid, pid),
+                None => (u64::from(device) + if clashes { MADE_UP_IDS } else { 0 }, order),
+            };
         if self.devices.insert(device) {
             let label = format!("GPU {device}");
             let mut name =
@@ -87,8 +95,13 @@ impl<'a> Tracks<'a> {
             if let Some(properties) = self.process.device(device) {
                 name += &format!(": {}", properties.name);
             }
+            match self.process.rank {
+                _ if self.merged_pid.is_none() => {}
+                Some(rank) => name += &format!(" (rank {rank})"),
+                None => name += &format!(" (pid {})", self.process.pid),
+            }
             append(text, metadata("process_name", pid, 0, json!({"name": name})));
-            describe_process(text, pid, &label, u64::from(device) + 1);
+            describe_process(text, pid, &label, order);
         }
         pid
     }

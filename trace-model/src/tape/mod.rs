@@ -8,6 +8,7 @@ mod definitions;
 mod encoder;
 mod file_name;
 mod index;
+mod joined;
 mod packed;
 mod playback;
 mod rows;
@@ -19,6 +20,7 @@ pub use chunk::is_tape;
 pub use encoder::Encoder;
 pub use file_name::{chrome_name, partial_chrome_name, segment_name, split_segment_name};
 pub use index::{Damage, Tape};
+pub use joined::segment_starts;
 pub use packed::{Packed, Packer};
 pub use tail::{Opening, Tail};
 

@@ -8,6 +8,7 @@ mod join;
 mod lanes;
 mod nest;
 mod order;
+mod select;
 mod walk;
 mod window;
 

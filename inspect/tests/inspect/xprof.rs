@@ -1,0 +1,52 @@
+//! xprof's JSON, as JAX and TensorFlow give it.
+
+use trace_model::{CopyKind, Detail, MemoryKind, Producer, SpanKind};
+
+use crate::common::{read, spans, works};
+
+/// The host repeats `kernel_details` on its launch, and `XLA Ops` repeats the kernel's time.
+pub const JSON: &str = r#"{"displayTimeUnit":"ns","metadata":{"highres-ticks":true},"traceEvents":[
+{"ph":"M","pid":3,"name":"process_name","args":{"name":"/device:GPU:2"}},
+{"ph":"M","pid":3,"tid":5,"name":"thread_name","args":{"name":"Stream #14(Compute)"}},
+{"ph":"M","pid":3,"tid":8,"name":"thread_name","args":{"name":"XLA Ops"}},
+{"ph":"M","pid":3,"tid":9,"name":"thread_name","args":{"name":"Steps"}},
+{"ph":"M","pid":701,"name":"process_name","args":{"name":"/host:CPU"}},
+{"ph":"X","pid":701,"tid":1,"ts":1,"dur":9,"name":"train","args":{"group_id":"4"}},
+{"ph":"X","pid":701,"tid":1,"ts":2,"dur":1,"name":"fusion","args":{"correlation_id":"6","group_id":"4","kernel_details":"regs:38"}},
+{"ph":"X","pid":3,"tid":5,"ts":4.5,"dur":2.001,"name":"fusion","args":{"correlation_id":"6","context_id":"$$1",
+ "kernel_details":"regs:38 static_shared:16 dynamic_shared:0 grid:160,2,1 block:256,1,1 occ_pct:75"}},
+{"ph":"X","pid":3,"tid":5,"ts":7,"dur":1,"name":"MemcpyD2H","args":{"correlation_id":"7",
+ "memcpy_details":"kind_src:device kind_dst:pinned size:4096 dest:0 async:1"}},
+{"ph":"X","pid":3,"tid":8,"ts":4.5,"dur":2.001,"name":"fusion.1","args":{"long_name":"%fusion.1"}},
+{"ph":"X","pid":3,"tid":9,"ts":4.5,"dur":3.5,"name":"4","args":{"group_id":"4"}},
+{}]}"#;
+
+#[test]
+fn work_counts_once_and_has_its_launch() {
+    let process = read(JSON);
+    assert_eq!(process.info.producer, Some(Producer::Xprof));
+    let [kernel, copy] = works(&process).try_into().unwrap();
+    assert_eq!((kernel.device, kernel.stream, kernel.context), (2, 14, 1));
+    let (Detail::Kernel(shape), Detail::Memcpy(copy)) = (kernel.detail, copy.detail) else {
+        panic!("{kernel:?} {copy:?}");
+    };
+    assert_eq!(
+        (shape.grid, shape.registers_per_thread, shape.shared_memory()),
+        ([160, 2, 1], 38, 16)
+    );
+    assert_eq!((copy.bytes, copy.kind), (4096, CopyKind::DeviceToHost));
+    assert_eq!(copy.destination, MemoryKind::Pinned);
+    let (event, call) = (process.events.device[0], process.events.calls[0]);
+    assert_eq!((event.start, event.end, event.correlation), (4500, 6501, Some(call.correlation)));
+    assert_eq!(&process.dictionary[process.dictionary[call.api].name], "LaunchKernel");
+}
+
+#[test]
+fn steps_are_those_that_the_program_marked_or_else_derived() {
+    let derived = read(JSON);
+    assert_eq!(spans(&derived), [("train", 1000, 10_000), ("step 4", 2000, 8000)]);
+    assert_eq!(derived.events.spans[1].kind, SpanKind::ProfileStep);
+    let marked = read(JSON.replace(r#""train","args":{"#, r#""train","args":{"step_num":"12","#));
+    assert_eq!(spans(&marked), [("train 12", 1000, 10_000)]);
+    assert_eq!(marked.events.spans[0].kind, SpanKind::ProfileStep);
+}
