@@ -24,7 +24,7 @@ pub struct Part {
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     pub to: Option<Duration>,
     /// Only these steps, such as 5,10-20
-    #[arg(long, alias = "step", value_delimiter = ',', value_parser = number_range)]
+    #[arg(long, value_delimiter = ',', value_parser = number_range)]
     pub steps: Vec<RangeInclusive<u64>>,
     /// Only these ranks, such as 0,4-7
     #[arg(long, alias = "rank", value_delimiter = ',', value_parser = agent::parse_rank_range)]

@@ -1,15 +1,16 @@
 //! The `kerntape` command. It holds arguments and presentation, and leaves the work to the libraries.
 
+mod diff;
 mod export;
-#[allow(dead_code)]
 mod input;
 mod layout;
-#[allow(dead_code)]
 mod output;
 mod run;
+mod scope;
+mod stats;
 mod summary;
-#[allow(dead_code)]
 mod terminal;
+mod tree;
 
 use std::process::ExitCode;
 
@@ -26,6 +27,12 @@ enum Command {
     Run(run::Args),
     /// Show where the GPU time went, and what to look at first
     Summary(summary::Args),
+    /// Show one table in full: kernels, operators, steps, idle time, ranks and more
+    Stats(stats::Args),
+    /// Show the event tree, with host and GPU time
+    Tree(tree::Args),
+    /// Show what got slower between two runs
+    Diff(diff::Args),
     /// Write a run, or a part of it, as Chrome traces for Perfetto and HTA
     Export(export::Args),
 }
@@ -34,6 +41,9 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(args) => run::run(args),
         Command::Summary(args) => summary::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Stats(args) => stats::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Tree(args) => tree::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Diff(args) => diff::run(args),
         Command::Export(args) => export::run(args).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
+use inspect::stats::Answer;
 use inspect::table::{Cell, Table};
 use serde::Serialize;
 
@@ -20,16 +21,34 @@ pub struct Format {
 }
 
 impl Format {
+    pub fn is_text(self) -> bool {
+        !self.json && !self.csv
+    }
+
+    /// Prints the table with its notes. Beside CSV those go to stderr.
+    pub fn answer(self, answer: &Answer) -> Result<()> {
+        if self.json {
+            terminal::warn(&answer.warnings);
+            return json(answer);
+        }
+        self.table(&answer.table, &answer.warnings)?;
+        if self.csv {
+            answer.notes.iter().for_each(|note| terminal::say(note));
+            return Ok(());
+        }
+        terminal::write(|out| write_notes(&answer.notes, out))
+    }
+
     /// Prints the table. The warnings go to stderr, and into the JSON too.
     pub fn table(self, rows: &Table, warnings: &[String]) -> Result<()> {
         #[derive(Serialize)]
-        struct Answer<'a> {
+        struct Rows<'a> {
             rows: &'a Table,
             warnings: &'a [String],
         }
         terminal::warn(warnings);
         if self.json {
-            return json(&Answer { rows, warnings });
+            return json(&Rows { rows, warnings });
         }
         if self.csv {
             return csv(rows);
@@ -44,6 +63,14 @@ impl Format {
         }
         Ok(())
     }
+}
+
+pub fn write_notes(notes: &[String], out: &mut dyn Write) -> io::Result<()> {
+    if !notes.is_empty() {
+        writeln!(out)?;
+    }
+    let width = terminal::width().unwrap_or(usize::MAX);
+    notes.iter().try_for_each(|note| write!(out, "{}", layout::paragraph("", note, width)))
 }
 
 pub fn json(answer: &impl Serialize) -> Result<()> {

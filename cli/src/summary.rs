@@ -1,18 +1,23 @@
 //! `kerntape summary`.
 
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
 use anyhow::Result;
+use inspect::analysis::Input;
 use inspect::cells;
-use inspect::summary::{KernelNames, Process, Summary};
-use inspect::table::Table;
-use inspect::wording::{count, duration, share};
-use regex_lite::Regex;
+use inspect::summary::{Device, Process, SpanTime, Summary};
+use inspect::table::{Table, Unit};
+use inspect::wording::{count, duration, percent, share};
 
 use crate::input::Paths;
+use crate::scope::ScopeArgs;
 use crate::terminal::{self, Progress};
 use crate::{layout, output};
 
 const DEVICE_ROWS: usize = 8;
-const WIDTH: usize = 100;
+const SPAN_ROWS: usize = 5;
+const IDLE_CAUSES: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,37 +26,32 @@ pub struct Args {
     /// Print every figure as JSON
     #[arg(long)]
     json: bool,
-    /// Count kernels whose names match as communication too (may be repeated)
-    #[arg(long, value_name = "REGEX", value_parser = pattern)]
-    comm_kernels: Vec<Regex>,
-}
-
-fn pattern(text: &str) -> Result<Regex> {
-    anyhow::ensure!(!text.is_empty(), "an empty pattern would match every kernel");
-    Ok(Regex::new(text)?)
+    #[command(flatten)]
+    scope: ScopeArgs,
 }
 
 pub fn run(args: Args) -> Result<()> {
     let progress = Progress::start("Reading");
-    let summary = Summary::of(&args.paths.inputs, &KernelNames::new(args.comm_kernels))?;
+    let scope = args.scope.scope(None, &progress)?;
+    let summary = Summary::within(Input::paths(&args.paths.inputs), &scope)?;
     drop(progress);
     terminal::warn(&summary.warnings);
     if args.json {
         return output::json(&summary);
     }
+    let width = terminal::page_width();
     terminal::write(|out| {
-        writeln!(out, "{}", counts(&summary))?;
-        for table in [devices(&summary), kernels(&summary)] {
+        for line in [counts(&summary)].into_iter().chain(steps(&summary)).chain(idle(&summary)) {
+            write!(out, "{}", layout::paragraph("", &line, width))?;
+        }
+        for table in [devices(&summary), kernels(&summary), spans(&summary)] {
             if !table.rows.is_empty() {
                 writeln!(out)?;
-                layout::write(&table, Some(WIDTH), out)?;
+                layout::write(&table, Some(width), out)?;
             }
         }
         writeln!(out)?;
-        for alike in summary.findings.chunk_by(|a, b| a.kind == b.kind) {
-            write!(out, "{}", layout::paragraph("- ", &alike[0].message, WIDTH))?;
-        }
-        Ok(())
+        findings(&summary, width, out)
     })
 }
 
@@ -59,10 +59,22 @@ fn total(summary: &Summary, figure: impl Fn(&Process) -> u64) -> u64 {
     summary.processes.iter().map(figure).fold(0, u64::saturating_add)
 }
 
+fn all_devices(summary: &Summary) -> impl Iterator<Item = (&Process, &Device)> {
+    summary
+        .processes
+        .iter()
+        .flat_map(|process| process.devices.iter().map(move |device| (process, device)))
+}
+
 fn counts(summary: &Summary) -> String {
+    let mut models =
+        Vec::from_iter(all_devices(summary).filter_map(|(_, device)| device.name.as_deref()));
+    models.sort();
+    models.dedup();
     format!(
-        "{}: {} taking {}, {}, {}",
+        "{}{}: {} taking {}, {}, {}",
         count(summary.processes.len() as u64, "process", "processes"),
+        if let [model] = models[..] { format!(" on {model}") } else { String::new() },
         count(total(summary, |process| process.kernels), "kernel", "kernels"),
         duration(total(summary, |process| process.kernel_ns)),
         count(total(summary, |process| process.memcpys), "copy", "copies"),
@@ -70,23 +82,140 @@ fn counts(summary: &Summary) -> String {
     )
 }
 
+/// Those of the process whose steps have the middle length.
+fn steps(summary: &Summary) -> Vec<String> {
+    let mut stepping =
+        Vec::from_iter(summary.processes.iter().filter(|process| !process.steps.is_empty()));
+    stepping.sort_by_key(|process| process.steps[0].median_ns);
+    let Some(process) = stepping.get(stepping.len() / 2) else { return Vec::new() };
+    let whose = if stepping.len() > 1 { format!(" on {}", process.label()) } else { String::new() };
+    let lines = process.steps.iter().enumerate().map(|(index, steps)| {
+        let kind = steps.kind.as_ref().filter(|_| process.steps.len() > 1);
+        let [median, min, max] = [steps.median_ns, steps.min_ns, steps.max_ns].map(duration);
+        format!(
+            "{}{}{whose}: {}{}",
+            count(steps.count, "step", "steps"),
+            kind.map(|kind| format!(" of {kind}")).unwrap_or_default(),
+            if steps.count > 1 { format!("median {median}, from {min} to {max}") } else { median },
+            if index == 0 { format!(" (steps are {})", steps.found_by) } else { String::new() },
+        )
+    });
+    lines.collect()
+}
+
+fn idle(summary: &Summary) -> Option<String> {
+    let mut causes = BTreeMap::<&str, u64>::new();
+    for (&cause, &time) in all_devices(summary).flat_map(|(_, device)| &device.idle_causes) {
+        let sum = causes.entry(cause.into()).or_default();
+        *sum = sum.saturating_add(time);
+    }
+    let idle_ns = causes.values().copied().reduce(u64::saturating_add)?;
+    let mut causes = Vec::from_iter(causes.into_iter().filter(|&(_, time)| time >= idle_ns / 100));
+    causes.sort_by_key(|&(_, time)| std::cmp::Reverse(time));
+    let shares = causes
+        .iter()
+        .take(IDLE_CAUSES)
+        .map(|&(cause, time)| format!("{cause} {}", percent(time, idle_ns)));
+    Some(format!("{} idle: {}", duration(idle_ns), Vec::from_iter(shares).join(", ")))
+}
+
+/// Compute, exposed communication, copies, idle time and what was not recorded add up to the span.
 fn devices(summary: &Summary) -> Table {
-    let mut table = Table::new("process gpu span_ns busy_share compute_share exposed_comm_share");
-    for process in summary.processes.iter().take(DEVICE_ROWS) {
-        for device in &process.devices {
-            let [busy, compute, exposed] =
-                [device.busy_ns, device.compute_ns, device.exposed_comm_ns]
-                    .map(|time| share(time, device.span_ns));
-            table.push(cells![process.label(), device.id, device.span_ns, busy, compute, exposed]);
-        }
+    let mut table =
+        Table::new("process gpu span_ns busy compute exposed_comm copies idle not_recorded?");
+    table.columns[3..].iter_mut().for_each(|column| column.unit = Unit::Share);
+    let has_holes = all_devices(summary).any(|(_, device)| device.not_recorded_ns > 0);
+    for (process, device) in all_devices(summary).take(DEVICE_ROWS) {
+        let times = [
+            device.busy_ns,
+            device.compute_ns,
+            device.exposed_comm_ns,
+            device.exposed_copy_ns,
+            device.idle_ns,
+        ];
+        // With whole graphs, gaps can lie outside the span of the other work.
+        let whole = device.span_ns.max(device.busy_ns.saturating_add(device.idle_ns));
+        let [busy, compute, comm, copies, idle] = times.map(|time| share(time, whole));
+        let holes = has_holes.then(|| share(device.not_recorded_ns, whole));
+        table.push(cells![
+            process.label(),
+            device.id,
+            device.span_ns,
+            busy,
+            compute,
+            comm,
+            copies,
+            idle,
+            holes
+        ]);
+    }
+    if let more @ 1.. = all_devices(summary).count() - table.rows.len() {
+        let mut row = vec![Default::default(); table.columns.len()];
+        row[0] = format!("{more} more").into();
+        table.push(row);
     }
     table
 }
 
 fn kernels(summary: &Summary) -> Table {
-    let mut table = Table::new("total_ns count name");
+    let mut table = Table::new("total_ns share count name");
+    table.columns[3].key = "kernel".to_owned();
+    let whole_ns = total(summary, |process| process.kernel_ns);
     for kernel in &summary.top_kernels {
-        table.push(cells![kernel.total_ns, kernel.count, kernel.name.clone()]);
+        table.push(cells![
+            kernel.total_ns,
+            share(kernel.total_ns, whole_ns),
+            kernel.count,
+            kernel.name.clone()
+        ]);
+    }
+    // The top kernels are of the part with detail, and the whole is then of more than that.
+    if summary.processes.iter().any(|process| process.detail.is_some()) {
+        table.take_column("share");
     }
     table
+}
+
+/// The top operators, or else the top ranges.
+fn spans(summary: &Summary) -> Table {
+    let (title, spans): (_, &[SpanTime]) = match &summary.top_operators[..] {
+        [] => ("range", &summary.top_ranges),
+        operators => ("operator", operators),
+    };
+    let mut table = Table::new("self_gpu_ns? self_cpu_ns count name");
+    table.columns[3].key = title.to_owned();
+    let has_gpu = spans.iter().any(|span| span.self_gpu_ns > 0);
+    for span in spans.iter().take(SPAN_ROWS) {
+        table.push(cells![
+            has_gpu.then_some(span.self_gpu_ns),
+            span.self_ns,
+            span.count,
+            span.name.clone()
+        ]);
+    }
+    table
+}
+
+/// The worst of each kind.
+fn findings(summary: &Summary, width: usize, out: &mut dyn Write) -> io::Result<()> {
+    let worth_reading = || summary.findings.iter().filter(|finding| !finding.is_explained);
+    let mut shown = Vec::new();
+    for finding in worth_reading() {
+        if shown.contains(&finding.kind) {
+            continue;
+        }
+        shown.push(finding.kind);
+        let others = match worth_reading().filter(|other| other.kind == finding.kind).count() - 1 {
+            0 => String::new(),
+            others => format!(" [and {others} more like it]"),
+        };
+        write!(out, "{}", layout::paragraph("- ", &format!("{}{others}", finding.message), width))?;
+        if let Some(advice) = finding.advice {
+            write!(out, "{}", layout::paragraph("  Try: ", advice, width))?;
+        }
+    }
+    if shown.is_empty() {
+        writeln!(out, "Nothing stands out.")?;
+    }
+    Ok(())
 }

@@ -36,6 +36,11 @@ pub fn width() -> Option<usize> {
     console::Term::stdout().size_checked().map(|(_, columns)| columns.into())
 }
 
+/// The width for an answer that is meant for people, even in a pipe.
+pub fn page_width() -> usize {
+    width().map_or(100, |width| width.min(140))
+}
+
 /// Spells out control characters and invisible ones, so that text from a trace stays text.
 pub fn escape(text: &str) -> String {
     let mut escaped = String::new();

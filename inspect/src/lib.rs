@@ -3,8 +3,10 @@
 //! [`open`] finds the recorded processes in files and folders. Each is a [`Recording`], whose events
 //! come a window at a time, whatever their format. [`summary`] and [`export`] are built on that.
 
+pub mod analysis;
 pub mod chrome;
 pub mod conventions;
+pub mod diff;
 mod error;
 pub mod export;
 mod format;
@@ -15,8 +17,10 @@ mod process;
 mod recording;
 mod segments;
 mod source;
+pub mod stats;
 pub mod summary;
 pub mod table;
+pub mod tree;
 mod twins;
 pub mod wording;
 

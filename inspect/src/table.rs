@@ -58,6 +58,7 @@ impl Column {
             ("share", Unit::Share),
             ("name", Unit::Name),
             ("parent", Unit::Name),
+            ("span", Unit::Name),
         ];
         let unit = units.into_iter().find(|(ending, _)| key.ends_with(ending));
         Column::new(key, unit.map_or(Unit::Plain, |(_, unit)| unit))
@@ -89,6 +90,13 @@ impl Table {
     /// Where the column with this key or title is.
     pub fn position(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.key == name || column.title() == name)
+    }
+
+    /// Takes out the column with this key, and returns its cells.
+    pub fn take_column(&mut self, key: &str) -> Vec<Cell> {
+        let Some(position) = self.position(key) else { return Vec::new() };
+        self.columns.remove(position);
+        self.rows.iter_mut().map(|row| row.remove(position)).collect()
     }
 
     /// The largest figures first, and text from A to Z, unless `reversed`. Empty cells come last.

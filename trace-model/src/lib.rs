@@ -9,6 +9,7 @@ pub mod chrome;
 mod demangle;
 mod dictionary;
 mod event;
+mod gaps;
 mod kinds;
 mod occupancy;
 mod process;
@@ -23,6 +24,7 @@ pub use dictionary::{ApiId, Dictionary, NameId, Renumbering, WorkId};
 pub use event::{
     Api, ApiDomain, Call, DeviceEvent, Enqueues, Events, MemoryEvent, Span, Supplement, UNFINISHED,
 };
+pub use gaps::{Gap, GapCause, Resumed};
 pub use kinds::{MemoryEventKind, SpanKind};
 pub use occupancy::Occupancy;
 pub use process::{DeviceProperties, Losses, ProcessInfo, Producer};

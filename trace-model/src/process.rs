@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Gap, Resumed};
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ProcessInfo {
@@ -36,6 +38,15 @@ pub struct ProcessInfo {
     /// Free-form notes, such as CPU utilisation.
     pub extra: BTreeMap<String, String>,
     pub losses: Losses,
+    /// Every record that the trace lacks lies in one of these, or before its first event.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<Gap>,
+    #[serde(skip_serializing_if = "Resumed::is_empty")]
+    pub resumed: Resumed,
+    /// When these details were written to the tape, or 0.
+    pub stated_ns: u64,
+    /// By then it had every record from before this time, but for the gaps.
+    pub whole_until_ns: u64,
     /// Records of API calls that explain no time, left out on purpose.
     pub filtered_records: u64,
     /// Events of the run that came before the ones at hand, and were deleted or cut off.

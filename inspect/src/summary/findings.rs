@@ -1,16 +1,13 @@
-//! What stands out in a summary's figures.
+//! What stands out in a summary's figures, in the order that it deserves.
+
+use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::{Device, Process};
-use crate::wording::{count, duration, function_name, percent, share};
-
-/// The share of a device's span from which exposed communication is worth a finding.
-const EXPOSED_SHARE: f64 = 0.1;
-/// The same for idle time.
-const IDLE_SHARE: f64 = 0.5;
-/// Shares of a shorter span say nothing about a job.
-const SHORTEST_SPAN_NS: u64 = 1_000_000;
+use super::fold::Folded;
+use super::{lacks, slowdowns};
+use crate::analysis::labels::Labels;
+use crate::analysis::verdict::Verdict;
 
 #[derive(Debug, Serialize)]
 pub struct Finding {
@@ -18,128 +15,131 @@ pub struct Finding {
     pub rank: Option<u32>,
     pub pid: u64,
     pub device: Option<u32>,
+    /// The evidence.
     pub message: String,
-    /// Orders findings of one kind.
+    /// What to try.
+    pub advice: Option<&'static str>,
+    /// About how much sooner the process could end. `None` for what the record lacks.
+    pub at_stake_ns: Option<u64>,
+    /// Whether other findings explain it, so that people need not read it.
     #[serde(skip)]
-    weight: f64,
+    pub is_explained: bool,
+    #[serde(skip)]
+    weight: u64,
 }
 
-/// The gravest first.
+/// What the record lacks comes first, from the gravest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FindingKind {
     Incomplete,
     Unfinished,
     LostRecords,
+    Damaged,
+    NotRecorded,
     PartialDetail,
     LateEvents,
+    ImpossibleDuration,
     NoGpuWork,
     WholeGraphs,
+    Straggler,
+    WaitedFor,
+    DataLoading,
+    LaunchBound,
+    HostBound,
+    SyncInLoop,
+    PageableCopies,
+    ExposedCopies,
+    AllocationInLoop,
+    SlowSteps,
     ExposedComm,
     IdleGpu,
 }
 
-pub(super) fn of(processes: &[Process], start_ns: u64) -> Vec<Finding> {
+impl FindingKind {
+    fn is_about_the_record(self) -> bool {
+        self <= FindingKind::WholeGraphs
+    }
+}
+
+/// A finding that does not yet say whom it is about.
+pub struct Note {
+    pub kind: FindingKind,
+    /// The time at stake, or else whatever orders findings of its kind.
+    pub weight: u64,
+    pub text: String,
+    pub advice: Option<&'static str>,
+    pub is_explained: bool,
+}
+
+impl Note {
+    pub fn new(kind: FindingKind, weight: u64, text: impl Into<String>) -> Note {
+        Note { kind, weight, text: text.into(), advice: None, is_explained: false }
+    }
+
+    pub fn advising(self, advice: &'static str) -> Note {
+        Note { advice: Some(advice), ..self }
+    }
+}
+
+pub fn of(
+    processes: &[Folded],
+    verdicts: Vec<Verdict>,
+    start_ns: u64,
+    labels: &Labels,
+) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for process in processes {
-        let mut note = |device: Option<u32>, (kind, weight, text): Note| {
-            let gpu = device.map(|id| format!(", GPU {id}")).unwrap_or_default();
-            let message = format!("{}{gpu}: {text}", process.label());
-            let (rank, pid) = (process.rank, process.pid);
-            findings.push(Finding { kind, rank, pid, device, message, weight });
-        };
-        of_process(process, start_ns).into_iter().for_each(|found| note(None, found));
-        for device in &process.devices {
-            of_device(device, process).into_iter().for_each(|found| note(Some(device.id), found));
+    let mut add = |found: &Folded, device: Option<u32>, note: Note| {
+        let (process, Note { kind, weight, text, advice, is_explained }) = (&found.process, note);
+        let gpu = device.map(|id| format!(", GPU {id}")).unwrap_or_default();
+        findings.push(Finding {
+            kind,
+            rank: process.rank,
+            pid: process.pid,
+            device,
+            message: format!("{}{gpu}: {text}", process.label()),
+            advice,
+            at_stake_ns: (!kind.is_about_the_record()).then_some(weight),
+            is_explained,
+            weight,
+        });
+    };
+    let mut is_waiting_explained = false;
+    for verdict in verdicts {
+        let (found, device) = (&processes[verdict.seat.0], verdict.seat.1);
+        if let Some(note) = slowdowns::of_verdict(verdict, &found.process) {
+            add(found, Some(device), note);
+            is_waiting_explained = true;
         }
     }
-    findings.sort_by(|a, b| a.kind.cmp(&b.kind).then(b.weight.total_cmp(&a.weight)));
+    // A host-only process is no news beside others that have the work.
+    let has_work = processes.iter().any(|found| !found.process.devices.is_empty());
+    for (index, found) in processes.iter().enumerate() {
+        for mut note in lacks::of(found, start_ns, labels) {
+            note.is_explained = note.kind == FindingKind::NoGpuWork
+                && found.process.rank.is_none()
+                && found.launches == 0
+                && (has_work || index > 0);
+            add(found, None, note);
+        }
+        found
+            .process
+            .steps
+            .iter()
+            .filter_map(slowdowns::of_steps)
+            .for_each(|note| add(found, None, note));
+        for (device, evidence) in found.process.devices.iter().zip(&found.evidence) {
+            let notes = slowdowns::of_device(found, device, evidence, is_waiting_explained, labels);
+            lacks::of_device(device)
+                .into_iter()
+                .chain(notes)
+                .for_each(|note| add(found, Some(device.id), note));
+        }
+    }
+    findings.sort_by_key(|finding| {
+        let gravity =
+            if finding.kind.is_about_the_record() { finding.kind } else { FindingKind::IdleGpu };
+        (gravity, Reverse(finding.weight), finding.kind)
+    });
     findings
-}
-
-/// A finding's kind, weight and text.
-type Note = (FindingKind, f64, String);
-
-fn of_process(process: &Process, start_ns: u64) -> Vec<Note> {
-    let into_run = |time: u64| duration(time.saturating_sub(start_ns));
-    let mut notes = Vec::new();
-    if !process.complete {
-        let text =
-            "the record is incomplete: the process died or is still running, or its file was cut";
-        notes.push((FindingKind::Incomplete, 0.0, text.to_owned()));
-    }
-    if let Some(oldest) = process.unfinished.first() {
-        let text = format!(
-            "{} not seen to end; the oldest is {:.60}, on GPU {} from {} into the run",
-            count(process.unfinished_count, "GPU event was", "GPU events were"),
-            function_name(&oldest.name).trim_end(),
-            oldest.device,
-            into_run(oldest.start_ns),
-        );
-        notes.push((FindingKind::Unfinished, -(oldest.start_ns as f64), text));
-    }
-    if let Some(losses) = process.losses.describe() {
-        notes.push((FindingKind::LostRecords, process.lost_records as f64, losses));
-    }
-    if let Some(part) = process.detail {
-        let text = format!(
-            "detail is only from {} to {} of the run, without {}; {}",
-            into_run(part.from_ns),
-            into_run(part.to_ns),
-            count(part.omitted_events, "earlier event", "earlier events"),
-            if part.counts_cover_run {
-                "the counts and the kernel time include those, the other figures do not"
-            } else {
-                "all figures are of that part"
-            }
-        );
-        notes.push((FindingKind::PartialDetail, part.from_ns as f64, text));
-    }
-    if process.late_events > 0 {
-        let late = count(process.late_events, "GPU event", "GPU events");
-        let text = format!("{late} came far out of order, so busy times may be too low");
-        notes.push((FindingKind::LateEvents, process.late_events as f64, text));
-    }
-    if process.devices.is_empty() && process.unfinished_count == 0 && process.detail.is_none() {
-        let text = match &process.why_no_gpu {
-            Some(reason) => format!("the GPU was not recorded: {reason}"),
-            None => {
-                "the trace has no kernels, copies or memsets in a form that kerntape knows".into()
-            }
-        };
-        notes.push((FindingKind::NoGpuWork, 0.0, text));
-    }
-    notes
-}
-
-fn of_device(device: &Device, process: &Process) -> Vec<Note> {
-    if device.graph_ns > 0 {
-        let text = format!(
-            "{} went to CUDA graphs that were recorded without their kernels, which the other \
-             figures leave out",
-            duration(device.graph_ns)
-        );
-        return vec![(FindingKind::WholeGraphs, device.graph_ns as f64, text)];
-    }
-    let mut notes = Vec::new();
-    // Work that is missing from the figures could fill the gaps in them.
-    let has_gaps = process.losses.describe().is_some() || process.late_events > 0;
-    if has_gaps || device.span_ns < SHORTEST_SPAN_NS {
-        return notes;
-    }
-    let of_span =
-        |time| format!("{} of the time ({})", percent(time, device.span_ns), duration(time));
-    let exposed = share(device.exposed_comm_ns, device.span_ns);
-    if exposed >= EXPOSED_SHARE {
-        let text =
-            format!("communication ran with no compute for {}", of_span(device.exposed_comm_ns));
-        notes.push((FindingKind::ExposedComm, exposed, text));
-    }
-    let idle_ns = device.span_ns - device.busy_ns;
-    let idle = share(idle_ns, device.span_ns);
-    if idle >= IDLE_SHARE {
-        let text = format!("none of this process's work ran for {}", of_span(idle_ns));
-        notes.push((FindingKind::IdleGpu, idle, text));
-    }
-    notes
 }

@@ -3,89 +3,181 @@
 use std::collections::{BTreeMap, BinaryHeap};
 
 use rustc_hash::FxHashMap;
-use trace_model::tree::Window;
-use trace_model::{Detail, Dictionary, Events, NameId, ProcessInfo, Totals, UNFINISHED};
+use trace_model::{Detail, ProcessInfo, Totals, Trace, UNFINISHED};
 
-use super::names::{KernelName, KernelNames};
-use super::occupation::{Activity, Occupation};
-use super::{DetailedPart, Device, KernelTime, KernelTimes, LISTED, Process, Unfinished};
+use super::impossible::Impossible;
+use super::top::{self, ByName, SpanSums, Sums};
+use super::{DetailedPart, Device, LISTED, Process, Unfinished, step_times};
+use crate::analysis::collectives::Collectives;
+use crate::analysis::idle::{Gap, Idle};
+use crate::analysis::labels::Label;
+use crate::analysis::meaning::Activity;
+use crate::analysis::occupation::Occupation;
+use crate::analysis::scene::Scene;
+use crate::analysis::tally::Merge;
+use crate::analysis::timeline::{Launched, Moment};
+use crate::analysis::{IdleCause, Scan};
 
-/// Its memory grows with the number of kernel names, and not with the length of the run.
-pub struct Fold<'a> {
-    names: &'a KernelNames,
+/// Findings name the span of a gap only from this length, which saves looking up the many others.
+const NAMED_GAP_NS: u64 = 200_000;
+
+/// Its memory grows with the number of names, and not with the length of the run.
+pub struct Fold {
     totals: Totals,
-    devices: BTreeMap<u32, Occupation>,
-    kernel_times: KernelTimes,
-    /// The identity of the dictionary that `recent` is for.
-    dictionary: u64,
-    /// Each kernel's count and time since then.
-    recent: FxHashMap<NameId, (KernelName, u64, u64)>,
+    devices: BTreeMap<u32, (Occupation, Evidence)>,
+    idle: Idle,
+    collectives: Collectives,
+    kernels: ByName,
+    operators: SpanSums,
+    ranges: SpanSums,
+    impossible: Impossible,
+    launches: u64,
     unfinished_count: u64,
     oldest_unfinished: BinaryHeap<Unfinished>,
     /// The first and last time of calls and device events. Spans can reach into deleted segments.
     extent: Option<(u64, u64)>,
 }
 
-impl<'a> Fold<'a> {
-    pub fn new(names: &'a KernelNames) -> Self {
+/// A process's figures, and what findings are made from.
+pub struct Folded {
+    pub process: Process,
+    /// For each of its devices.
+    pub evidence: Vec<Evidence>,
+    pub collectives: Collectives,
+    pub kernels: ByName,
+    pub operators: ByName,
+    pub ranges: ByName,
+    pub impossible: Impossible,
+    /// The calls that ask for device work.
+    pub launches: u64,
+    pub extent: (u64, u64),
+}
+
+#[derive(Default)]
+pub struct Evidence {
+    pub causes: BTreeMap<IdleCause, Blame>,
+    pub compute_kernels: u64,
+    pub graph_kernels: u64,
+    pub pageable_copies: u64,
+}
+
+/// The idle time that has one cause.
+#[derive(Default)]
+pub struct Blame {
+    pub idle_ns: u64,
+    pub gaps: u64,
+    /// By the span and the call that the host was in.
+    pub sites: FxHashMap<(Option<Label>, Option<Label>), u64>,
+}
+
+impl Evidence {
+    #[inline]
+    fn add(&mut self, work: &Launched, gap: Option<Gap>) {
+        self.compute_kernels += u64::from(work.task.activity == Activity::Compute);
+        self.graph_kernels += u64::from(work.call.is_some_and(|call| call.function.launches_graph));
+        self.pageable_copies += u64::from(work.task.pageable.is_some());
+        for piece in gap.map_or(&[][..], |gap| gap.pieces) {
+            let blame = self.causes.entry(piece.cause).or_default();
+            blame.idle_ns += piece.length;
+            blame.gaps += 1;
+            if piece.span.or(piece.call).is_some() {
+                *blame.sites.entry((piece.span, piece.call)).or_default() += piece.length;
+            }
+        }
+    }
+}
+
+impl Fold {
+    pub fn new(info: &ProcessInfo) -> Fold {
         Fold {
-            names,
             totals: Totals::default(),
             devices: BTreeMap::new(),
-            kernel_times: KernelTimes::default(),
-            dictionary: 0,
-            recent: FxHashMap::default(),
+            idle: Idle::new(info, false, NAMED_GAP_NS),
+            collectives: Collectives::new(info),
+            kernels: ByName::default(),
+            operators: SpanSums::default(),
+            ranges: SpanSums::default(),
+            impossible: Impossible::default(),
+            launches: 0,
             unfinished_count: 0,
             oldest_unfinished: BinaryHeap::new(),
             extent: None,
         }
     }
 
-    /// Takes the windows in the order of their sealing.
-    pub fn window(&mut self, dictionary: &Dictionary, window: &Window) {
-        if self.dictionary != dictionary.identity() {
-            self.settle_recent();
-            self.dictionary = dictionary.identity();
-        }
-        let events = window.events();
-        self.totals.add(events, dictionary);
-        self.widen_extent(events);
-        for event in &events.device {
-            let work = &dictionary[event.work];
-            let name = || self.names.get(&dictionary[work.name]);
-            let activity = match (&work.detail, event.duration()) {
-                (Detail::Wait(_), _) => continue,
-                (_, None) => {
-                    let (start_ns, device, stream) = (event.start, work.device, work.stream);
-                    self.unfinished(Unfinished {
-                        start_ns,
-                        device,
-                        stream,
-                        name: name().demangled,
-                    });
-                    continue;
-                }
-                (Detail::Kernel(_), Some(duration)) => {
-                    let (name, count, total_ns) =
-                        self.recent.entry(work.name).or_insert_with(|| (name(), 0, 0));
-                    *count += 1;
-                    *total_ns = total_ns.saturating_add(duration);
-                    if name.communicates { Activity::Communication } else { Activity::Compute }
-                }
-                (Detail::Memcpy(_) | Detail::Memset(_), _) => Activity::Transfer,
-                (Detail::Graph, _) => Activity::Graph,
-            };
-            let end = event.end.max(event.start);
-            self.devices.entry(work.device).or_default().push(event.start, end, activity);
-        }
-        self.devices.values_mut().for_each(|device| device.advance(window.device_horizon()));
+    pub fn window(&mut self, scene: &Scene) {
+        self.count(scene);
+        self.widen_extent(scene);
+        self.collectives.window(scene);
+        self.operators.window(scene, |role| role.is_operator);
+        self.ranges.window(scene, |role| role.is_range && !role.is_operator && !role.is_step);
+        self.impossible.window(scene);
+        self.idle.window(scene, |moment, gap| {
+            let Moment::Work(work) = moment else { return };
+            let (occupation, evidence) = self.devices.entry(work.task.device).or_default();
+            occupation.add(work, gap.as_ref());
+            if work.is_wanted {
+                evidence.add(work, gap);
+                self.impossible.work(work);
+            }
+        });
     }
 
-    /// `whole_run` stands in for the counts if the start of the run is gone.
-    pub fn finish(mut self, info: &ProcessInfo, whole_run: Option<Totals>) -> Process {
-        self.settle_recent();
-        self.devices.values_mut().for_each(|device| device.advance(u64::MAX));
+    fn count(&mut self, scene: &Scene) {
+        for (row, event) in scene.events.device.iter().enumerate() {
+            let Some(task) = scene.task(event).filter(|_| scene.wants_work(row)) else { continue };
+            match (event.duration(), task.activity) {
+                (None, _) => {
+                    let (device, stream, name) =
+                        (task.device, task.stream, scene.job.labels.text(task.label));
+                    self.unfinished_count += 1;
+                    self.oldest_unfinished.push(Unfinished {
+                        start_ns: event.start,
+                        device,
+                        stream,
+                        name,
+                    });
+                    if self.oldest_unfinished.len() > LISTED {
+                        self.oldest_unfinished.pop();
+                    }
+                }
+                (_, Activity::Graph) => {}
+                (_, Activity::Transfer) => match scene.dictionary[event.work].detail {
+                    Detail::Memset(_) => self.totals.memsets += 1,
+                    _ => self.totals.memcpys += 1,
+                },
+                (Some(gpu_ns), _) => {
+                    self.totals.kernels += 1;
+                    self.totals.kernel_ns.merge(gpu_ns);
+                    self.kernels.entry(task.label).or_default().merge(Sums {
+                        count: 1,
+                        host_ns: 0,
+                        gpu_ns,
+                    });
+                }
+            }
+        }
+        // They only serve to explain a trace without work.
+        if self.devices.is_empty() {
+            let launches = scene.events.calls.iter().filter(|call| scene.function(call).launches);
+            self.launches +=
+                launches.filter(|call| scene.wants_host(call.thread, call.start)).count() as u64;
+        }
+    }
+
+    fn widen_extent(&mut self, scene: &Scene) {
+        self.extent = (scene.events.calls.iter().map(|call| (call.start, call.end)))
+            .chain(scene.events.device.iter().map(|event| (event.start, event.end)))
+            .map(|(start, end)| (start, if end == UNFINISHED { start } else { end }))
+            .chain(self.extent)
+            .reduce(|(first, last), (start, end)| (first.min(start), last.max(end)));
+    }
+
+    pub fn finish(mut self, scan: &Scan) -> Folded {
+        let (info, labels) = (scan.source.info(), &scan.job.labels);
         let (from_ns, to_ns) = self.extent.unwrap_or((info.start_ns, info.start_ns));
+        // The whole run's totals stand in for the counts if its start is gone.
+        let whole_run = scan.source.totals().filter(|_| scan.job.scope.filter.keeps_all_events());
         let detail = (info.omitted_events > 0).then_some(DetailedPart {
             from_ns,
             to_ns,
@@ -93,50 +185,50 @@ impl<'a> Fold<'a> {
             counts_cover_run: whole_run.is_some(),
         });
         let totals = detail.and(whole_run).unwrap_or(self.totals);
-        let device = |(&id, occupation): (&u32, &Occupation)| {
-            let name = info.device(id).map(|gpu| gpu.name.clone()).filter(|name| !name.is_empty());
-            Device { id, name, ..occupation.figures() }
+        self.devices.retain(|_, (occupation, _)| !occupation.is_empty());
+        let device = |(&id, (occupation, evidence)): (&u32, &(Occupation, Evidence))| Device {
+            id,
+            name: info.device(id).map(|gpu| gpu.name.clone()).filter(|name| !name.is_empty()),
+            times: occupation.times(),
+            idle_causes: (evidence.causes.iter())
+                .filter(|(cause, _)| **cause != IdleCause::NotRecorded)
+                .map(|(&cause, blame)| (cause, blame.idle_ns))
+                .collect(),
+            waiting_ns: None,
         };
-        Process {
+        let damage = scan.source.damage().iter().filter(|damage| !damage.cut);
+        let process = Process {
             rank: info.rank,
             host: info.host.clone(),
             pid: info.pid,
             complete: info.complete,
             lost_records: info.losses.records(),
             losses: info.losses,
+            gaps: info.gaps.clone(),
+            damaged_bytes: damage.map(|damage| damage.bytes.len() as u64).sum(),
             kernels: totals.kernels,
             memcpys: totals.memcpys,
             memsets: totals.memsets,
             kernel_ns: totals.kernel_ns,
             devices: self.devices.iter().map(device).collect(),
-            why_no_gpu: info.extra.get(trace_model::Trace::NO_GPU).cloned(),
+            steps: step_times::of(scan.steps(), labels),
+            why_no_gpu: info.extra.get(Trace::NO_GPU).cloned(),
             detail,
             unfinished_count: self.unfinished_count,
             unfinished: self.oldest_unfinished.into_sorted_vec(),
-            late_events: self.devices.values().map(|device| device.late).sum(),
-            kernel_times: self.kernel_times.ranked(),
+            late_events: self.devices.values().map(|(occupation, _)| occupation.late).sum(),
+            top_kernels: top::kernels([&self.kernels], labels),
+        };
+        Folded {
+            process,
+            evidence: self.devices.into_values().map(|(_, evidence)| evidence).collect(),
+            collectives: self.collectives,
+            kernels: self.kernels,
+            operators: self.operators.by_name,
+            ranges: self.ranges.by_name,
+            impossible: self.impossible,
+            launches: self.launches,
+            extent: (from_ns, to_ns),
         }
-    }
-
-    fn unfinished(&mut self, work: Unfinished) {
-        self.unfinished_count += 1;
-        self.oldest_unfinished.push(work);
-        if self.oldest_unfinished.len() > LISTED {
-            self.oldest_unfinished.pop();
-        }
-    }
-
-    fn settle_recent(&mut self) {
-        for (_, (name, count, total_ns)) in self.recent.drain() {
-            self.kernel_times.add(&KernelTime { name: name.demangled, count, total_ns });
-        }
-    }
-
-    fn widen_extent(&mut self, events: &Events) {
-        self.extent = (events.calls.iter().map(|call| (call.start, call.end)))
-            .chain(events.device.iter().map(|event| (event.start, event.end)))
-            .map(|(start, end)| (start, if end == UNFINISHED { start } else { end }))
-            .chain(self.extent)
-            .reduce(|(first, last), (start, end)| (first.min(start), last.max(end)));
     }
 }

@@ -2,22 +2,33 @@
 
 mod findings;
 mod fold;
-mod names;
-mod occupation;
+mod impossible;
+mod lacks;
+mod slowdowns;
+mod step_times;
+mod top;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
 use serde::Serialize;
-use trace_model::{Losses, Trace};
+use trace_model::{Gap, Losses, Trace};
 
 pub use self::findings::{Finding, FindingKind};
-pub use self::fold::Fold;
-pub use self::names::KernelNames;
-use crate::{ALL_TIME, Error, Inputs, Recording};
+use self::fold::{Fold, Folded};
+pub use self::step_times::StepTimes;
+pub use self::top::{KernelTime, SpanTime};
+pub use crate::analysis::KernelNames;
+use crate::analysis::scene::Needs;
+use crate::analysis::standing::{groups, standings};
+use crate::analysis::verdict::verdicts;
+use crate::analysis::{
+    DeviceTimes, Digests, IdleCause, Input, Job, Refusal, Scan, Scope, process_label,
+};
+use crate::{Error, Recording};
 
-/// How many kernels the lists of top kernels and of unfinished work have at most.
+/// How long the lists of top kernels, operators and ranges, and that of unfinished work, are.
 const LISTED: usize = 10;
 
 #[derive(Debug, Serialize)]
@@ -25,9 +36,11 @@ pub struct Summary {
     /// When the first process began recording.
     pub start_ns: u64,
     pub processes: Vec<Process>,
-    /// Over all processes.
+    /// Over all processes, as are the operators and the ranges.
     pub top_kernels: Vec<KernelTime>,
-    /// The gravest kind first, and within a kind the worst case.
+    pub top_operators: Vec<SpanTime>,
+    pub top_ranges: Vec<SpanTime>,
+    /// What the record lacks, the gravest first. Then the rest, by the time at stake.
     pub findings: Vec<Finding>,
     pub warnings: Vec<String>,
 }
@@ -40,11 +53,17 @@ pub struct Process {
     pub complete: bool,
     pub lost_records: u64,
     pub losses: Losses,
+    /// When records may be missing.
+    pub gaps: Vec<Gap>,
+    /// Of the tape, without a last chunk that is merely cut.
+    pub damaged_bytes: u64,
     pub kernels: u64,
     pub memcpys: u64,
     pub memsets: u64,
     pub kernel_ns: u64,
     pub devices: Vec<Device>,
+    /// One for each kind of step. The kind that took longest comes first.
+    pub steps: Vec<StepTimes>,
     /// Set if a profiler recorded the host alone.
     pub why_no_gpu: Option<String>,
     /// Set if the start of the run is gone.
@@ -54,22 +73,26 @@ pub struct Process {
     pub unfinished: Vec<Unfinished>,
     /// Device events that came after their stretch of time had been added up.
     pub late_events: u64,
-    /// All kernels, by falling time. The JSON has the first few.
-    #[serde(rename = "top_kernels", serialize_with = "first_few")]
-    pub kernel_times: Vec<KernelTime>,
+    pub top_kernels: Vec<KernelTime>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Device {
     pub id: u32,
     pub name: Option<String>,
-    pub span_ns: u64,
-    pub busy_ns: u64,
-    pub compute_ns: u64,
-    pub comm_ns: u64,
-    pub exposed_comm_ns: u64,
-    /// The union of graph replays that were recorded whole. The figures above leave them out.
-    pub graph_ns: u64,
+    #[serde(flatten)]
+    pub times: DeviceTimes,
+    pub idle_causes: BTreeMap<IdleCause, u64>,
+    /// The part of its collectives that went on waiting for other ranks, if those are in the input.
+    pub waiting_ns: Option<u64>,
+}
+
+impl std::ops::Deref for Device {
+    type Target = DeviceTimes;
+
+    fn deref(&self) -> &DeviceTimes {
+        &self.times
+    }
 }
 
 /// The part of a run whose events are at hand.
@@ -90,71 +113,60 @@ pub struct Unfinished {
     pub name: Arc<str>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct KernelTime {
-    pub name: Arc<str>,
-    pub count: u64,
-    pub total_ns: u64,
-}
-
 impl Summary {
+    /// Of the part of a job that `scope` lets through.
+    pub fn within(input: Input, scope: &Scope) -> Result<Summary, Refusal> {
+        let job = Job::new(scope);
+        Ok(Summary::new(&job, job.answer(input, fold)?))
+    }
+
     pub fn of(paths: &[impl AsRef<Path>], names: &KernelNames) -> Result<Summary, Error> {
-        let Inputs { processes, warnings, start_ns, .. } =
-            crate::open_each(paths, |recording| Process::of(&recording, names))?;
-        Ok(Summary::new(processes, warnings, start_ns))
+        Summary::of_all(Input::paths(paths), names)
     }
 
     /// Of a trace in memory, as the profiling crate returns it.
     pub fn of_trace(trace: &Trace, names: &KernelNames) -> Result<Summary, Error> {
-        let process = Process::of(&trace.clone().into(), names)?;
-        Ok(Summary::new(vec![process], Vec::new(), trace.process().start_ns))
+        Summary::of_all(Input::open([&Recording::from(trace.clone())]), names)
     }
 
-    fn new(processes: Vec<Process>, warnings: Vec<String>, start_ns: u64) -> Summary {
-        let mut all = KernelTimes::default();
-        processes.iter().flat_map(|process| &process.kernel_times).for_each(|time| all.add(time));
-        let mut top_kernels = all.ranked();
-        top_kernels.truncate(LISTED);
-        let findings = findings::of(&processes, start_ns);
-        Summary { start_ns, processes, top_kernels, findings, warnings }
+    fn of_all(input: Input, names: &KernelNames) -> Result<Summary, Error> {
+        let scope = Scope { kernels: names.clone(), ..Scope::default() };
+        let job = Job::new(&scope);
+        Ok(Summary::new(&job, job.each(input, fold)?))
     }
+
+    fn new(job: &Job, mut digests: Digests<Folded>) -> Summary {
+        digests.warn(|process| process.steps.warning());
+        digests.warn(|process| process.found.collectives.warning());
+        let standings = standings(&groups(&digests, |found| &found.collectives));
+        let Digests { processes, warnings, start_ns } = digests;
+        let mut folded = Vec::from_iter(processes.into_iter().map(|process| process.found));
+        for (index, found) in folded.iter_mut().enumerate() {
+            for device in &mut found.process.devices {
+                device.waiting_ns = standings.get(&(index, device.id)).map(|it| it.waiting_ns);
+            }
+        }
+        Summary {
+            start_ns,
+            findings: findings::of(&folded, verdicts(&standings), start_ns, &job.labels),
+            top_kernels: top::kernels(folded.iter().map(|found| &found.kernels), &job.labels),
+            top_operators: top::spans(folded.iter().map(|found| &found.operators), &job.labels),
+            top_ranges: top::spans(folded.iter().map(|found| &found.ranges), &job.labels),
+            processes: folded.into_iter().map(|found| found.process).collect(),
+            warnings,
+        }
+    }
+}
+
+fn fold(scan: &mut Scan) -> Result<Folded, Error> {
+    let mut fold = Fold::new(scan.source.info());
+    scan.run(Needs::Steps, |scene| fold.window(scene))?;
+    Ok(fold.finish(scan))
 }
 
 impl Process {
-    pub fn of(recording: &Recording, names: &KernelNames) -> Result<Process, Error> {
-        let mut fold = Fold::new(names);
-        recording.windows(ALL_TIME, |dictionary, window| {
-            fold.window(dictionary, window);
-            Ok(())
-        })?;
-        Ok(fold.finish(recording.info(), recording.totals()))
-    }
-
     /// `rank 3`, or `pid 1234` if it has no rank.
     pub fn label(&self) -> String {
-        self.rank.map_or_else(|| format!("pid {}", self.pid), |rank| format!("rank {rank}"))
+        process_label(self.rank, self.pid)
     }
-}
-
-/// Counts and times, by name.
-#[derive(Default)]
-struct KernelTimes(FxHashMap<Arc<str>, (u64, u64)>);
-
-impl KernelTimes {
-    fn add(&mut self, more: &KernelTime) {
-        let (count, total_ns) = self.0.entry(more.name.clone()).or_default();
-        *count += more.count;
-        *total_ns = total_ns.saturating_add(more.total_ns);
-    }
-
-    fn ranked(self) -> Vec<KernelTime> {
-        let time = |(name, (count, total_ns))| KernelTime { name, count, total_ns };
-        let mut times: Vec<_> = self.0.into_iter().map(time).collect();
-        times.sort_by(|a, b| b.total_ns.cmp(&a.total_ns).then_with(|| a.name.cmp(&b.name)));
-        times
-    }
-}
-
-fn first_few<S: serde::Serializer>(times: &[KernelTime], out: S) -> Result<S::Ok, S::Error> {
-    out.collect_seq(times.iter().take(LISTED))
 }

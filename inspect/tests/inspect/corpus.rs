@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::PathBuf;
 
+use kerntape_inspect::analysis::{Input, Scope};
 use kerntape_inspect::export::{self, Compression};
 use kerntape_inspect::summary::{Device, KernelNames, Process, Summary};
 use kerntape_inspect::{ALL_TIME, chrome};
@@ -60,7 +61,8 @@ fn corpus_traces_give_the_exact_figures_and_keep_them_when_exported() {
         let inputs = kerntape_inspect::open(&[&path]).unwrap();
         export::chrome(&inputs.processes[0], ALL_TIME, &copy, Compression::None).unwrap();
         let exported = Summary::of(&[&copy], &names).unwrap();
-        assert_eq!(exported.processes[0], summary.processes[0], "{name}");
+        let alone = Summary::within(Input::open(&inputs.processes[..1]), &Scope::default());
+        assert_eq!(exported.processes, alone.unwrap().processes, "{name}");
         checked += 1;
     }
     assert!(checked >= 33, "only {checked} traces");

@@ -1,5 +1,6 @@
 //! One test program, as each would take its own time to link.
 
+mod answers;
 mod common;
 mod corpus;
 mod damage;
@@ -9,5 +10,4 @@ mod nsys;
 mod paddle;
 mod quirks;
 mod round_trip;
-mod summary;
 mod xprof;

@@ -29,6 +29,7 @@ pub struct Builder {
     queued: Vec<(u64, Events)>,
     carried: Events,
     lanes: Lanes,
+    sealed_at: u64,
 }
 
 impl Builder {
@@ -61,6 +62,8 @@ impl Builder {
         let (mut window, inner_calls) = self.link(time, dictionary);
         self.carried = take_unsettled(&mut window, &inner_calls, time, self.bounds, dictionary);
         window.device_horizon = self.carried.device.first().map_or(time, |e| e.start.min(time));
+        let begun = self.carried.calls.iter().filter(|call| window.times.contains(&call.start));
+        window.waiting_calls = begun.copied().collect();
         window
     }
 
@@ -98,8 +101,18 @@ impl Builder {
             supplements: nest::point_parents(spans, supplements.iter().map(|e| (e.thread, e.time))),
         };
         let displaced = self.lanes.place(&events, dictionary, time);
-        let window =
-            Window { events, continuing: Vec::new(), links, displaced, device_horizon: time };
+        let times = self.sealed_at..time.max(self.sealed_at);
+        self.sealed_at = times.end;
+        let (continuing, waiting_calls) = (Vec::new(), Vec::new());
+        let window = Window {
+            events,
+            continuing,
+            waiting_calls,
+            links,
+            displaced,
+            device_horizon: time,
+            times,
+        };
         (window, joined.inner_calls)
     }
 }

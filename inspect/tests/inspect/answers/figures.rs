@@ -1,12 +1,14 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use kerntape_inspect::summary::{Device, FindingKind, Fold, KernelNames, Process, Summary};
+use kerntape_inspect::analysis::{DeviceTimes, Input, Scope};
+use kerntape_inspect::summary::{FindingKind, KernelNames, Process, Summary};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use trace_model::tree::{Bounds, Builder};
 use trace_model::*;
 
+use super::played::Played;
 use crate::common::{chrome_json, device_event, kernels, seeded, segments, work};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,27 +50,18 @@ fn build(items: &[Item]) -> (Dictionary, Events) {
     (dictionary, events)
 }
 
+fn summarise(played: &Played) -> Process {
+    Summary::within(Input::open([played]), &Scope::default()).unwrap().processes.remove(0)
+}
+
 fn fold(items: &[Item], seals: &BTreeSet<u64>) -> Process {
     let (dictionary, events) = build(items);
-    let names = KernelNames::default();
-    let mut fold = Fold::new(&names);
-    let mut builder = Builder::with_bounds(Bounds { gap_ns: 20, ..Bounds::default() });
-    let mut pushed_to = 0;
-    for &time in seals.iter().chain([&u64::MAX]) {
-        let mut batch = events.clone();
-        batch.retain(|start, _| (pushed_to..time).contains(&start));
-        builder.push(batch);
-        pushed_to = time;
-        if time != u64::MAX {
-            fold.window(&dictionary, &builder.seal(time, &dictionary));
-        }
-    }
-    fold.window(&dictionary, &builder.finish(&dictionary));
-    fold.finish(&ProcessInfo::default(), None)
+    let bounds = Bounds { gap_ns: 20, ..Bounds::default() };
+    summarise(&Played::sealed(ProcessInfo::default(), dictionary, &events, seals, bounds))
 }
 
 /// Looks at every nanosecond.
-fn naive_device(items: &[Item], id: u32) -> Option<Device> {
+fn naive_device(items: &[Item], id: u32) -> Option<(u32, DeviceTimes)> {
     use Kind::*;
     let of = |kinds: &[Kind]| -> Vec<_> {
         let counts = |item: &&Item| kinds.contains(&item.0) && item.1 == id && item.3 != UNFINISHED;
@@ -77,16 +70,25 @@ fn naive_device(items: &[Item], id: u32) -> Option<Device> {
     let covered = |kinds: &[Kind]| of(kinds).into_iter().flatten().collect::<BTreeSet<u64>>();
     let all = of(&[Compute, Comm, Copy, Memset]);
     let first = all.iter().map(|range| range.start).min().unwrap_or(0);
-    (all.len() + of(&[Graph]).len() > 0).then(|| Device {
+    let work = covered(&[Compute, Comm, Copy, Memset]);
+    let with_graphs = of(&[Compute, Comm, Copy, Memset, Graph]);
+    let whole =
+        with_graphs.iter().map(|it| it.end).max()? - with_graphs.iter().map(|it| it.start).min()?;
+    Some((
         id,
-        name: None,
-        span_ns: all.iter().map(|range| range.end).max().unwrap_or(0) - first,
-        busy_ns: covered(&[Compute, Comm, Copy, Memset]).len() as u64,
-        compute_ns: covered(&[Compute]).len() as u64,
-        comm_ns: covered(&[Comm]).len() as u64,
-        exposed_comm_ns: covered(&[Comm]).difference(&covered(&[Compute])).count() as u64,
-        graph_ns: covered(&[Graph]).len() as u64,
-    })
+        DeviceTimes {
+            span_ns: all.iter().map(|range| range.end).max().unwrap_or(0) - first,
+            busy_ns: work.len() as u64,
+            idle_ns: whole - work.union(&covered(&[Graph])).count() as u64,
+            compute_ns: covered(&[Compute]).len() as u64,
+            comm_ns: covered(&[Comm]).len() as u64,
+            exposed_comm_ns: covered(&[Comm]).difference(&covered(&[Compute])).count() as u64,
+            copy_ns: covered(&[Copy, Memset]).len() as u64,
+            exposed_copy_ns: work.difference(&covered(&[Compute, Comm])).count() as u64,
+            graph_ns: covered(&[Graph]).len() as u64,
+            ..DeviceTimes::default()
+        },
+    ))
 }
 
 fn items() -> impl Strategy<Value = Vec<Item>> {
@@ -106,7 +108,8 @@ proptest! {
     #[test]
     fn the_figures_equal_a_naive_computation(items in items()) {
         let found = fold(&items, &BTreeSet::new());
-        prop_assert_eq!(found.devices, Vec::from_iter((0..2).filter_map(|id| naive_device(&items, id))));
+        let devices = Vec::from_iter(found.devices.iter().map(|device| (device.id, device.times)));
+        prop_assert_eq!(devices, Vec::from_iter((0..2).filter_map(|id| naive_device(&items, id))));
         let lengths = |kinds: &[Kind]| -> Vec<u64> {
             let finished = items.iter().filter(|item| kinds.contains(&item.0) && item.3 != UNFINISHED);
             finished.map(|item| item.3 - item.2).collect()
@@ -115,7 +118,7 @@ proptest! {
         let counts = [kernels.len(), lengths(&[Kind::Copy]).len(), lengths(&[Kind::Memset]).len()];
         prop_assert_eq!([found.kernels, found.memcpys, found.memsets], counts.map(|n| n as u64));
         prop_assert_eq!(found.kernel_ns, kernels.iter().sum::<u64>());
-        for kernel in found.kernel_times {
+        for kernel in found.top_kernels {
             let own = lengths(&[if &*kernel.name == "ncclDevKernel()" { Kind::Comm } else { Kind::Compute }]);
             prop_assert_eq!((kernel.count, kernel.total_ns), (own.len() as u64, own.iter().sum()));
         }
@@ -134,13 +137,12 @@ proptest! {
 
 #[test]
 fn work_that_comes_after_its_time_was_added_up_is_owned_up_to() {
-    let (names, mut dictionary) = (KernelNames::default(), Dictionary::default());
-    let (mut fold, mut builder) = (Fold::new(&names), Builder::default());
+    let (mut builder, mut dictionary) = (Builder::default(), Dictionary::default());
     builder.push(kernels(&mut dictionary, [100]));
-    fold.window(&dictionary, &builder.seal(200, &dictionary));
+    let first = builder.seal(200, &dictionary);
     builder.push(kernels(&mut dictionary, [50]));
-    fold.window(&dictionary, &builder.finish(&dictionary));
-    let process = fold.finish(&ProcessInfo::default(), None);
+    let windows = vec![first, builder.finish(&dictionary)];
+    let process = summarise(&Played { info: ProcessInfo::default(), dictionary, windows });
     assert_eq!((process.late_events, process.kernels, process.devices[0].span_ns), (1, 2, 60));
 }
 

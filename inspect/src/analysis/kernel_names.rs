@@ -1,10 +1,6 @@
-//! Demangles kernel names, and tells communication kernels from the rest.
+//! Tells communication kernels from the rest.
 
-use std::sync::Arc;
-
-use parking_lot::Mutex;
 use regex_lite::Regex;
-use rustc_hash::FxHashMap;
 
 use crate::wording::function_name;
 
@@ -18,17 +14,10 @@ const COMMUNICATION: &[&str] = &[
     "all_?reduce|(one|two)_?shot_?all_?reduce|cross_device_reduce|quick_?reduce",
 ];
 
-#[derive(Clone)]
-pub(super) struct KernelName {
-    pub demangled: Arc<str>,
-    pub communicates: bool,
-}
-
-/// Shared by a job's processes, which mostly run the same kernels.
+#[derive(Clone, Debug)]
 pub struct KernelNames {
     built_in: Regex,
     more: Vec<Regex>,
-    known: Mutex<FxHashMap<Box<str>, KernelName>>,
 }
 
 impl KernelNames {
@@ -36,21 +25,11 @@ impl KernelNames {
     pub fn new(more: Vec<Regex>) -> KernelNames {
         let pattern = format!("(?i)(^|[^a-z])({})", COMMUNICATION.join("|"));
         let built_in = Regex::new(&pattern).expect("the built-in pattern is valid");
-        KernelNames { built_in, more, known: Mutex::default() }
+        KernelNames { built_in, more }
     }
 
-    pub(super) fn get(&self, recorded: &str) -> KernelName {
-        if let Some(known) = self.known.lock().get(recorded) {
-            return known.clone();
-        }
-        let demangled = trace_model::demangle(recorded);
-        let name =
-            KernelName { communicates: self.communicates(&demangled), demangled: demangled.into() };
-        self.known.lock().insert(recorded.into(), name.clone());
-        name
-    }
-
-    fn communicates(&self, name: &str) -> bool {
+    /// Takes a demangled name.
+    pub(crate) fn communicates(&self, name: &str) -> bool {
         // torch.compile names a kernel after the operators around it, collectives included.
         let is_fused = name.starts_with("triton_");
         !is_fused && self.built_in.is_match(&function_name(name))
@@ -81,7 +60,7 @@ mod tests {
             "void deep_ep::internode::dispatch<false, 4>(int4*)",
             "nvshmemi_proxy_rma_entrypoint(void*)",
         ] {
-            assert!(KernelNames::default().get(name).communicates, "{name}");
+            assert!(KernelNames::default().communicates(&trace_model::demangle(name)), "{name}");
         }
     }
 
@@ -94,7 +73,7 @@ mod tests {
             "triton_poi_fused_all_reduce_wait_tensor_0",
             "void at::native::reduce_kernel<512, 1>(ReduceOp)",
         ] {
-            assert!(!KernelNames::default().get(name).communicates, "{name}");
+            assert!(!KernelNames::default().communicates(&trace_model::demangle(name)), "{name}");
         }
     }
 }

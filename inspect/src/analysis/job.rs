@@ -1,0 +1,360 @@
+//! Reads each process of a job, and hands its windows to an analysis.
+
+use std::io::ErrorKind;
+use std::ops::{ControlFlow, RangeInclusive};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use trace_model::tape::Damage;
+use trace_model::tree::{Bounds, Window};
+use trace_model::{Dictionary, ProcessInfo, Totals};
+
+use super::Scope;
+use super::distribution::Precision;
+use super::labels::{Label, Labels};
+use super::scene::{Needs, Scene, Stage};
+use super::scope::passes;
+use super::steps::Steps;
+use super::steps::rule::Rule;
+use super::steps::survey::Survey;
+use super::tally::MOST_ROWS;
+use crate::{ALL_TIME, Cause, Error, Keep, Recording};
+
+/// Medians are exact in a job of up to this many events.
+const EXACT_EVENTS: u64 = 8 << 20;
+/// The memo of demangled names is emptied at this size.
+const REMEMBERED_KERNELS: usize = 1 << 15;
+
+/// The events of one process.
+pub trait Source: Sync {
+    fn info(&self) -> &ProcessInfo;
+
+    /// Of the whole run, if that is more than the windows hold.
+    fn totals(&self) -> Option<Totals> {
+        None
+    }
+
+    fn damage(&self) -> &[Damage] {
+        &[]
+    }
+
+    /// Shows `visit` at least the events that touch `times`, in the order of sealing.
+    fn play(
+        &self,
+        times: RangeInclusive<u64>,
+        visit: &mut dyn FnMut(&Dictionary, &Window) -> ControlFlow<()>,
+    ) -> Result<(), Error>;
+}
+
+impl Source for Recording {
+    fn info(&self) -> &ProcessInfo {
+        Recording::info(self)
+    }
+
+    fn totals(&self) -> Option<Totals> {
+        Recording::totals(self)
+    }
+
+    fn damage(&self) -> &[Damage] {
+        Recording::damage(self)
+    }
+
+    fn play(
+        &self,
+        times: RangeInclusive<u64>,
+        visit: &mut dyn FnMut(&Dictionary, &Window) -> ControlFlow<()>,
+    ) -> Result<(), Error> {
+        // Only a tape is quicker to read in part.
+        let times = if self.totals().is_some() { times } else { ALL_TIME };
+        let mut is_stopped = false;
+        let played = self.windows(times, |dictionary, window| {
+            is_stopped = visit(dictionary, window).is_break();
+            let stop = || Cause::Io(ErrorKind::Interrupted.into()).at(self.path());
+            if is_stopped { Err(stop()) } else { Ok(()) }
+        });
+        if is_stopped { Ok(()) } else { played }
+    }
+}
+
+/// The processes of one job.
+#[derive(Clone)]
+pub enum Input<'a> {
+    Paths(Vec<&'a Path>),
+    Open(Vec<&'a dyn Source>),
+}
+
+impl<'a> Input<'a> {
+    pub fn paths(paths: &'a [impl AsRef<Path>]) -> Input<'a> {
+        Input::Paths(paths.iter().map(AsRef::as_ref).collect())
+    }
+
+    pub fn open<S: Source + 'a>(sources: impl IntoIterator<Item = &'a S>) -> Input<'a> {
+        Input::Open(sources.into_iter().map(|source| source as &dyn Source).collect())
+    }
+}
+
+/// Why there is no answer.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error(transparent)]
+    Unreadable(#[from] Error),
+    /// The question does not fit the input.
+    #[error("{0}")]
+    Unanswerable(String),
+}
+
+/// `rank 3`, or `pid 1234` for a process with no rank.
+pub fn process_label(rank: Option<u32>, pid: u64) -> String {
+    rank.map_or_else(|| format!("pid {pid}"), |rank| format!("rank {rank}"))
+}
+
+pub(crate) struct Job<'a> {
+    pub scope: &'a Scope,
+    pub labels: Labels,
+    /// How much of other tools' traces is read.
+    keep: Mutex<Keep>,
+    /// Set once an answer has more than [`MOST_ROWS`]. Reading then stops.
+    pub has_too_many_rows: AtomicBool,
+    kernels: Mutex<FxHashMap<Box<str>, (Label, bool)>>,
+    events: AtomicU64,
+}
+
+/// What was made of one process.
+pub(crate) struct Digest<T> {
+    pub info: ProcessInfo,
+    pub steps: Steps,
+    pub found: T,
+}
+
+impl<T> Digest<T> {
+    pub fn label(&self) -> String {
+        process_label(self.info.rank, self.info.pid)
+    }
+}
+
+pub(crate) struct Digests<T> {
+    pub processes: Vec<Digest<T>>,
+    pub warnings: Vec<String>,
+    pub start_ns: u64,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(scope: &'a Scope) -> Job<'a> {
+        Job {
+            scope,
+            labels: Labels::default(),
+            keep: Mutex::default(),
+            has_too_many_rows: AtomicBool::new(false),
+            kernels: Mutex::default(),
+            events: AtomicU64::new(0),
+        }
+    }
+
+    pub fn keep_only(&self, keep: Keep) {
+        *self.keep.lock() = keep;
+    }
+
+    pub fn check_rows(&self) -> Result<(), Refusal> {
+        if !self.has_too_many_rows.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let advice = "ask for less, with --from and --to or --steps";
+        Err(Refusal::Unanswerable(format!("the answer has over {MOST_ROWS} rows: {advice}")))
+    }
+
+    /// The label of a recorded name once demangled, and whether such a kernel communicates.
+    pub fn kernel(&self, recorded: &str) -> (Label, bool) {
+        if let Some(&known) = self.kernels.lock().get(recorded) {
+            return known;
+        }
+        let name = trace_model::demangle(recorded);
+        let found = (self.labels.of(&name), self.scope.kernels.communicates(&name));
+        let mut kernels = self.kernels.lock();
+        if kernels.len() >= REMEMBERED_KERNELS {
+            kernels.clear();
+        }
+        *kernels.entry(recorded.into()).or_insert(found)
+    }
+
+    /// Runs `analyse` on each process that the filter lets through.
+    pub fn each<T: Send>(
+        &self,
+        input: Input,
+        analyse: impl Fn(&mut Scan) -> Result<T, Error> + Sync,
+    ) -> Result<Digests<T>, Error> {
+        let (filter, keep) = (&self.scope.filter, *self.keep.lock());
+        let digest = |source: &dyn Source, start_ns: u64| {
+            let info = source.info();
+            if !passes(&filter.ranks, || info.rank) {
+                return Ok(None);
+            }
+            let times = filter.offsets.as_ref().map_or(ALL_TIME, |offsets| {
+                start_ns.saturating_add(*offsets.start())..=start_ns.saturating_add(*offsets.end())
+            });
+            let mut scan = Scan { job: self, source, stage: Stage::new(times, info) };
+            let found = analyse(&mut scan)?;
+            Ok(Some(Digest { info: info.clone(), steps: scan.stage.steps, found }))
+        };
+        let (processes, mut warnings, start_ns) = match input {
+            Input::Paths(paths) if filter.offsets.is_none() => {
+                let inputs = crate::open_keeping(&paths, keep, |recording| digest(&recording, 0))?;
+                (inputs.processes, inputs.warnings, inputs.start_ns)
+            }
+            // The start of the run is known only once all are open.
+            Input::Paths(paths) => {
+                let inputs = crate::open(&paths)?;
+                let digests = inputs.processes.par_iter().map(|one| digest(one, inputs.start_ns));
+                (digests.collect::<Result<_, _>>()?, inputs.warnings, inputs.start_ns)
+            }
+            Input::Open(sources) => {
+                let start_ns = sources.iter().map(|one| one.info().start_ns).min().unwrap_or(0);
+                let digests = sources.par_iter().map(|&one| digest(one, start_ns));
+                (digests.collect::<Result<_, _>>()?, Vec::new(), start_ns)
+            }
+        };
+        warnings.extend(self.labels.warning());
+        Ok(Digests { processes: processes.into_iter().flatten().collect(), warnings, start_ns })
+    }
+
+    /// As [`Job::each`], but refuses a filter that names nothing in the input.
+    pub fn answer<T: Send>(
+        &self,
+        input: Input,
+        analyse: impl Fn(&mut Scan) -> Result<T, Error> + Sync,
+    ) -> Result<Digests<T>, Refusal> {
+        let digests = self.each(input, analyse)?;
+        self.check_rows()?;
+        let Scope { filter, step, .. } = self.scope;
+        let steps = || digests.processes.iter().flat_map(|process| process.steps.all());
+        let refusal = if digests.processes.is_empty() && !filter.ranks.is_empty() {
+            "no process in the input has such a rank".to_owned()
+        } else if step.is_some() && steps().next().is_none() {
+            "no span matches the pattern for steps".to_owned()
+        } else if !filter.steps.is_empty()
+            && !digests.processes.iter().any(|process| process.steps.has_had(&filter.steps))
+        {
+            let numbers = || steps().map(|step| step.number);
+            match numbers().min().zip(numbers().max()) {
+                Some((first, last)) => format!("no such step: the input has {first} to {last}"),
+                None => "the input has no steps; --step REGEX names a span that is one".to_owned(),
+            }
+        } else {
+            return Ok(digests);
+        };
+        Err(Refusal::Unanswerable(refusal))
+    }
+}
+
+impl<T> Digests<T> {
+    /// Takes out what was found.
+    pub fn split(self) -> (Vec<T>, Digests<()>) {
+        let split = |Digest { info, steps, found }| (found, Digest { info, steps, found: () });
+        let (found, processes) = self.processes.into_iter().map(split).unzip();
+        (found, Digests { processes, warnings: self.warnings, start_ns: self.start_ns })
+    }
+
+    /// A sentence on how the steps were found, if there are any.
+    pub fn step_rule(&self, job: &Job) -> Option<String> {
+        let process = self.processes.iter().find(|process| !process.steps.is_empty())?;
+        Some(format!("Steps are {}.", process.steps.rule.describe(&job.labels)))
+    }
+
+    /// Adds a warning for each way in which the input falls short of what happened.
+    pub fn warn_of_lacks(&mut self) {
+        self.warn(|process| process.info.losses.describe());
+        self.warn(|process| {
+            let text = "the process died or is still running, or its file was cut";
+            (!process.info.complete).then(|| text.to_owned())
+        });
+        self.warn(|process| {
+            let gap = process.info.gaps.first()?;
+            Some(format!("a part of the run is not recorded, as {}", gap.cause.describe()))
+        });
+        self.warn(|process| process.steps.warning());
+        self.warn(|process| {
+            let omitted = process.info.omitted_events;
+            (omitted > 0).then(|| format!("the input lacks the run's first {omitted} events"))
+        });
+    }
+
+    /// One warning, however many processes `concern` has words for.
+    pub fn warn(&mut self, concern: impl Fn(&Digest<T>) -> Option<String>) {
+        let mut concerned = (self.processes.iter())
+            .filter_map(|process| Some(format!("{}: {}", process.label(), concern(process)?)));
+        if let Some(first) = concerned.next() {
+            self.warnings.push(match concerned.count() {
+                0 => first,
+                others => format!("{first} [and {others} more]"),
+            });
+        }
+    }
+}
+
+/// One process, ready to be read.
+pub(crate) struct Scan<'a> {
+    pub job: &'a Job<'a>,
+    pub source: &'a dyn Source,
+    stage: Stage,
+}
+
+impl Scan<'_> {
+    pub fn run(&mut self, needs: Needs, mut visit: impl FnMut(&Scene)) -> Result<(), Error> {
+        let job = self.job;
+        let is_about_steps = !job.scope.filter.steps.is_empty() || job.scope.step.is_some();
+        let needs = if is_about_steps { Needs::Steps } else { needs };
+        if needs == Needs::Steps {
+            self.stage.steps.rule = self.rule()?;
+        }
+        // Work can be this far from its launch.
+        let margin = Bounds::default().queued_ns;
+        let wanted = &self.stage.times;
+        let from = if self.stage.steps.rule.counts_from_start() {
+            0
+        } else {
+            wanted.start().saturating_sub(margin)
+        };
+        self.source.play(
+            from..=wanted.end().saturating_add(margin),
+            &mut |dictionary, window| {
+                let events = window.events().len() as u64;
+                let so_far = job.events.fetch_add(events, Ordering::Relaxed) + events;
+                let precision =
+                    if so_far <= EXACT_EVENTS { Precision::Exact } else { Precision::Rounded };
+                visit(&self.stage.scene(job, dictionary, window, needs, precision));
+                job.scope.progress.fetch_add(events, Ordering::Relaxed);
+                stop_if(job.has_too_many_rows.load(Ordering::Relaxed))
+            },
+        )?;
+        self.stage.steps.finish(&job.scope.filter, &self.stage.times);
+        Ok(())
+    }
+
+    fn rule(&mut self) -> Result<Rule, Error> {
+        if self.job.scope.step.is_some() {
+            return Ok(Rule::Pattern);
+        }
+        let mut survey = Survey::default();
+        self.source.play(ALL_TIME, &mut |dictionary, window| {
+            let scene =
+                self.stage.scene(self.job, dictionary, window, Needs::Spans, Precision::Nothing);
+            stop_if(survey.window(&scene))
+        })?;
+        Ok(survey.rule())
+    }
+
+    pub fn steps(&self) -> &Steps {
+        &self.stage.steps
+    }
+}
+
+fn stop_if(is_done: bool) -> ControlFlow<()> {
+    if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+}
+
+/// A process's part of a whole job's allowance, so that memory is bounded over any number of ranks.
+pub(super) fn allowance(whole_job: usize, info: &ProcessInfo) -> usize {
+    whole_job / info.world_size.unwrap_or(1).clamp(8, 4096) as usize
+}

@@ -1,0 +1,4 @@
+//! `summary`, `stats`, `tree` and `diff`.
+
+mod figures;
+mod played;
