@@ -1,50 +1,47 @@
 //! `kerntape export`.
 
 use std::collections::HashSet;
-use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use inspect::Recording;
-use inspect::export::{self, Compression};
-use inspect::wording::count;
+use inspect::export::{self, Format, Part, Weight};
+use inspect::wording::{count, duration};
 
-use crate::terminal;
+use crate::choice::ChoiceArgs;
+use crate::input::Paths;
+use crate::terminal::{self, Progress};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Run folders, tapes, or Chrome/Kineto traces (plain or gzip)
-    #[arg(required = true, value_name = "INPUT")]
-    inputs: Vec<PathBuf>,
-    /// OUT.json or OUT.json.gz; with several processes, each gets OUT-rank0.json and so on
+    #[command(flatten)]
+    paths: Paths,
+    /// The file to write: OUT.json, OUT.json.gz, OUT.tape, OUT.sqlite or OUT.folded
     #[arg(short, long, value_name = "OUT", value_parser = Output::parse)]
     output: Output,
-    /// Leave out what ended before this time from the start of the run, such as 90s or 1h30m
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
-    from: Option<Duration>,
-    /// Leave out what began after this time from the start of the run
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
-    to: Option<Duration>,
-    /// Only these ranks, such as 0,4-7
-    #[arg(long, value_delimiter = ',', value_parser = agent::parse_rank_range)]
-    ranks: Vec<RangeInclusive<u32>>,
+    /// Put all processes in one Chrome trace, and not in OUT-rank0.json and so on
+    #[arg(long)]
+    merge: bool,
+    /// Whose time folded stacks show [default: the GPU's, if it has any]
+    #[arg(long, value_parser = ["gpu", "host"])]
+    weight: Option<String>,
+    #[command(flatten)]
+    choice: ChoiceArgs,
 }
 
 #[derive(Clone)]
 struct Output {
     stem: String,
     extension: &'static str,
-    compression: Compression,
+    format: Format,
 }
 
 impl Output {
     fn parse(text: &str) -> Result<Output> {
-        let formats = [(".json", Compression::None), (".json.gz", Compression::Gzip)];
-        let output = formats.into_iter().find_map(|(extension, compression)| {
-            Some(Output { stem: text.strip_suffix(extension)?.to_owned(), extension, compression })
+        let output = Format::EXTENSIONS.into_iter().find_map(|(extension, format)| {
+            Some(Output { stem: text.strip_suffix(extension)?.to_owned(), extension, format })
         });
-        output.context("the name must end in .json or .json.gz")
+        let extensions = Format::EXTENSIONS.map(|(extension, _)| extension).join(", ");
+        output.with_context(|| format!("the name must end in {extensions}"))
     }
 
     fn path(&self, suffix: &str) -> PathBuf {
@@ -53,53 +50,50 @@ impl Output {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    if let Some((from, to)) = args.from.zip(args.to) {
-        ensure!(from <= to, "--from is later than --to");
+    let mut format = args.output.format;
+    if let Some(weight) = &args.weight {
+        ensure!(format == Format::Folded(None), "--weight is for OUT.folded");
+        format = Format::Folded(Some(if weight == "gpu" { Weight::Gpu } else { Weight::Host }));
     }
-    let inputs = inspect::open(&args.inputs)?;
-    terminal::warn(&inputs.warnings);
-    let time = |offset: Duration| {
-        inputs.start_ns.saturating_add(offset.as_nanos().try_into().unwrap_or(u64::MAX))
-    };
-    let times = args.from.map_or(0, time)..=args.to.map_or(u64::MAX, time);
+    let merges = args.merge || !format.is_chrome();
+    let progress = Progress::start("exporting");
+    let mut choice = args.choice.choice(&progress)?;
+    choice.aligns &= merges;
+    let inputs = inspect::open_keeping(&args.paths.inputs, format.keep(), Ok)?;
+    let selection = choice.of(&inputs.processes)?;
 
-    let chosen = choose(&inputs.processes, &args.ranks)?;
-    let paths = paths(&chosen, &args.output);
-    if let Some(path) = paths.iter().find(|path| inputs.includes(path)) {
+    let parts = &selection.parts[..];
+    let files = match merges || parts.len() == 1 {
+        true => vec![(args.output.path(""), parts)],
+        false => own_paths(parts, &args.output).zip(parts.chunks(1)).collect(),
+    };
+    if let Some((path, _)) = files.iter().find(|(path, _)| inputs.includes(path)) {
         bail!("{} is one of the inputs: give -o another name", path.display());
     }
-    if chosen.len() > 1 {
-        let files = chosen.len();
-        terminal::say(&format!("a Chrome trace holds one process, so there are {files} files"));
+    let counts = files.iter().map(|(path, parts)| export::write(parts, format, path));
+    let counts = counts.collect::<Result<Vec<_>, _>>()?;
+    drop(progress);
+
+    terminal::warn(&inputs.warnings);
+    terminal::warn(&selection.warnings);
+    for ((path, parts), &events) in files.iter().zip(&counts) {
+        terminal::say(&format!("wrote {} ({})", path.display(), contents(parts, events)));
     }
-    for (recording, path) in chosen.into_iter().zip(paths) {
-        let events = export::chrome(recording, times.clone(), &path, args.output.compression)?;
-        report(recording, &path, events, args.from.or(args.to).is_some());
+    if files.len() > 1 {
+        terminal::say(
+            "each process has a file, as HTA wants it; --merge puts them on one timeline",
+        );
+    }
+    if choice.offsets.is_some() && counts.iter().all(|&events| events == 0) {
+        terminal::warn(&["nothing was recorded between --from and --to".to_owned()]);
     }
     Ok(())
 }
 
-fn choose<'a>(all: &'a [Recording], ranks: &[RangeInclusive<u32>]) -> Result<Vec<&'a Recording>> {
-    let is_in = |range: &RangeInclusive<u32>, recording: &Recording| {
-        recording.info().rank.is_some_and(|rank| range.contains(&rank))
-    };
-    if let Some(range) = ranks.iter().find(|range| !all.iter().any(|one| is_in(range, one))) {
-        let (first, last) = (range.start(), range.end());
-        let asked = if first == last { first.to_string() } else { format!("{first}-{last}") };
-        bail!("no process in the input has rank {asked}");
-    }
-    let wanted = |one: &&Recording| ranks.is_empty() || ranks.iter().any(|range| is_in(range, one));
-    Ok(all.iter().filter(wanted).collect())
-}
-
 /// A different file for each process.
-fn paths(recordings: &[&Recording], output: &Output) -> Vec<PathBuf> {
-    if recordings.len() == 1 {
-        return vec![output.path("")];
-    }
+fn own_paths(parts: &[Part], output: &Output) -> impl Iterator<Item = PathBuf> {
     let mut taken = HashSet::new();
-    let path = |recording: &&Recording| {
-        let info = recording.info();
+    parts.iter().map(move |Part { info, .. }| {
         let name = info.rank.map_or(format!("-pid{}", info.pid), |rank| format!("-rank{rank}"));
         let mut suffix = name.clone();
         let mut number = 1;
@@ -108,22 +102,17 @@ fn paths(recordings: &[&Recording], output: &Output) -> Vec<PathBuf> {
             suffix = format!("{name}-{number}");
         }
         output.path(&suffix)
-    };
-    recordings.iter().map(path).collect()
+    })
 }
 
-fn report(recording: &Recording, path: &Path, events: u64, is_part: bool) {
-    let (info, path) = (recording.info(), path.display());
-    terminal::say(&format!("wrote {path} ({})", count(events, "event", "events")));
-    let mut lacks = Vec::from_iter(info.losses.describe());
-    if events == 0 && is_part {
-        lacks.push("nothing was recorded between --from and --to".to_owned());
+fn contents(parts: &[Part], events: u64) -> String {
+    let mut text = count(events, "event", "events");
+    if parts.len() > 1 {
+        text += &format!(" of {} processes", parts.len());
     }
-    if info.omitted_events > 0 {
-        lacks.push(format!("the input lacks the run's first {} events", info.omitted_events));
+    let shifts = parts.iter().map(|part| part.info.clock_shift_ns.unsigned_abs());
+    if let Some(largest) = shifts.max().filter(|&shift| shift > 0) {
+        text += &format!(", with clocks moved by up to {}", duration(largest));
     }
-    if !info.complete {
-        lacks.push("the process died or is still running, or its file was cut".to_owned());
-    }
-    lacks.iter().for_each(|lack| terminal::say(&format!("warning: {path}: {lack}")));
+    text
 }

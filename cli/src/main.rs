@@ -1,5 +1,6 @@
 //! The `kerntape` command. It holds arguments and presentation, and leaves the work to the libraries.
 
+mod choice;
 mod diff;
 mod export;
 mod input;
@@ -7,6 +8,7 @@ mod layout;
 mod output;
 mod run;
 mod scope;
+mod sql;
 mod stats;
 mod summary;
 mod terminal;
@@ -33,7 +35,9 @@ enum Command {
     Tree(tree::Args),
     /// Show what got slower between two runs
     Diff(diff::Args),
-    /// Write a run, or a part of it, as Chrome traces for Perfetto and HTA
+    /// Ask anything else, in SQL
+    Sql(sql::Args),
+    /// Convert, cut, merge or repair: to a Chrome trace, a tape, SQLite or folded stacks
     Export(export::Args),
 }
 
@@ -44,6 +48,7 @@ fn main() -> ExitCode {
         Command::Stats(args) => stats::run(args).map(|()| ExitCode::SUCCESS),
         Command::Tree(args) => tree::run(args).map(|()| ExitCode::SUCCESS),
         Command::Diff(args) => diff::run(args),
+        Command::Sql(args) => sql::run(args).map(|()| ExitCode::SUCCESS),
         Command::Export(args) => export::run(args).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {

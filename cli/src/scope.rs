@@ -56,7 +56,7 @@ pub fn pattern(text: &str) -> Result<Regex> {
     Ok(Regex::new(text)?)
 }
 
-fn step_pattern(text: &str) -> Result<Regex> {
+pub fn step_pattern(text: &str) -> Result<Regex> {
     let is_numbers = text.split(',').all(|piece| number_range(piece).is_ok());
     ensure!(!is_numbers, "this takes the name of a span; --steps {text} picks steps by number");
     pattern(text)

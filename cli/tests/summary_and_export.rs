@@ -132,6 +132,9 @@ fn bad_usage_and_unreadable_input_give_status_2_and_the_cause() {
         ("export -o out.txt run", "must end in .json"),
         ("export -o missing/out.json run", "missing/"),
         ("export -o run/0.json --ranks 0 run", "is one of the inputs"),
+        ("export -o out.json --steps 1 run", "no steps"),
+        ("export -o out.json --weight host run", "--weight is for"),
+        ("sql SELEC run", "syntax error"),
         ("export -o out.json --ranks 7 run", "rank 7"),
         ("export -o out.json --ranks 2-1 run", "count up"),
         ("export -o out.json --from 5 run", "unit"),
@@ -174,4 +177,28 @@ fn the_extension_picks_gzip() {
     let mut unpacked = Vec::new();
     flate2::read::GzDecoder::new(&*folder.read("out.json.gz")).read_to_end(&mut unpacked).unwrap();
     assert_eq!(unpacked, folder.read("out.json"));
+}
+
+#[test]
+fn merged_ranks_share_one_file() {
+    let folder = Folder::new();
+    for (option, name) in [("--merge ", "all.json"), ("", "all.tape")] {
+        let output = folder.succeed(&format!("export --no-align {option}-o {name} run"));
+        assert_eq!(output.stderr, format!("kerntape: wrote {name} (9 events of 3 processes)\n"));
+        assert_eq!(folder.summary(name), folder.summary("run"));
+    }
+    folder.succeed("export --weight gpu --ranks 1-2 -o all.folded run");
+    assert!(folder.read("all.folded").starts_with(b"rank 1;(no launch);gemm 4000000\n"));
+}
+
+#[test]
+fn a_query_is_answered_as_text_json_and_csv() {
+    let folder = Folder::new();
+    let query = "SELECT '=' || name AS name, sum(duration_ns) AS ns FROM kernels WHERE stream = 9";
+    let query = query.replace(' ', "\t");
+    let answer = |options| folder.succeed(&format!("sql {query} --ranks 1-2 {options}")).stdout;
+    assert_eq!(answer("run --csv"), "name,ns\n'=ncclDevKernel_AllReduce,6000000\n");
+    assert!(answer("run").ends_with("=ncclDevKernel_AllReduce  6000000\n"));
+    let json: Value = serde_json::from_str(&answer("run --json")).unwrap();
+    assert_eq!(json["rows"], json!([{"name": "=ncclDevKernel_AllReduce", "ns": 6_000_000}]));
 }

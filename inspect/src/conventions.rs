@@ -36,3 +36,11 @@ pub fn nvtx_operator(range: &str) -> Option<&str> {
     let (operator, rest) = range.split_once(", ")?;
     ["op_id = ", "seq = ", "sizes = "].iter().any(|key| rest.starts_with(key)).then_some(operator)
 }
+
+/// Without the number of a step or of an NVTX operator.
+pub fn bare_name(name: &str, kind: SpanKind) -> &str {
+    match kind_of(name).unwrap_or(kind) {
+        SpanKind::ProfileStep => name.split_once('#').map_or(name, |(bare, _)| bare),
+        _ => nvtx_operator(name).unwrap_or(name),
+    }
+}

@@ -1,5 +1,7 @@
 //! Tells a file's format by its first bytes.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use memchr::memmem;
@@ -11,6 +13,7 @@ use crate::Cause;
 pub(crate) const HEAD_BYTES: usize = 64 << 10;
 
 pub(crate) const GZIP: &[u8] = b"\x1f\x8b";
+const SQLITE: &[u8] = b"SQLite format 3\0";
 const ARCHIVES: [(&[u8], &str); 5] = [
     (GZIP, "gzipped twice (unpack it once)"),
     (b"PK\x03\x04", "a zip archive (unpack it)"),
@@ -44,7 +47,10 @@ impl Format {
             [] => Err(Cause::Empty),
             // One of tapes would pass for a tape with a damaged start, and mix their events up.
             _ if is_tar(start) => Err(Cause::Unsupported("a tar archive (unpack it)")),
-            _ if start.starts_with(b"SQLite format 3\0") => Ok(Format::Sqlite),
+            _ if begins_our_database(start) => {
+                Err(Cause::OtherContent("an export, which only `kerntape sql` reads, and alone"))
+            }
+            _ if start.starts_with(SQLITE) => Ok(Format::Sqlite),
             _ if start.starts_with(b"NVIDIA Tegra Profiler Report") => {
                 Err(Cause::NeedsConversion(Convertible::NsysReport))
             }
@@ -57,6 +63,18 @@ impl Format {
             _ => Ok(Format::Json),
         }
     }
+}
+
+/// Whether `export` wrote this database. A pipe is left unread.
+pub(crate) fn is_our_database(path: &Path) -> bool {
+    let mut start = [0; 72];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && begins_our_database(&start)
+}
+
+fn begins_our_database(start: &[u8]) -> bool {
+    start.starts_with(SQLITE) && start.get(68..72) == Some(&crate::sql::APPLICATION_ID)
 }
 
 fn is_tar(start: &[u8]) -> bool {

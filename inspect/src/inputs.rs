@@ -90,6 +90,11 @@ impl<T> Found<T> {
     fn order(&self) -> impl Ord {
         (self.rank.is_none(), self.rank, &self.identity)
     }
+
+    /// Its file, unless that is an exported tape, which may be a part of the trace beside it.
+    fn original(&self) -> Option<&Path> {
+        (self.exported_events.is_none() || split_name(&self.path).is_none()).then_some(&self.path)
+    }
 }
 
 /// A file whose format is known.
@@ -170,11 +175,11 @@ impl<T: Send, F: Fn(Recording) -> Result<T, Error> + Sync> Search<F> {
         };
 
         segments.sort_by(|a, b| a.order().cmp(&b.order()));
-        let tapes: Vec<_> = segments.chunk_by(|a, b| a.process == b.process).collect();
+        let tapes: Vec<_> = segments.chunk_by(|a, b| a.tape() == b.tape()).collect();
         take(tapes.par_iter().map(|tape| self.tape(tape)).collect(), &mut found);
 
         // A file that repeats another is read only if that one cannot be.
-        let mut repeated = twins.of(found.iter().map(|process| &*process.path));
+        let mut repeated = twins.of(found.iter().filter_map(Found::original));
         let possible_twins = twins.of(traces.iter().map(|&(path, _)| path));
         let (later, first) =
             traces.into_iter().partition(|(path, _)| possible_twins.contains(*path));
@@ -185,7 +190,7 @@ impl<T: Send, F: Fn(Recording) -> Result<T, Error> + Sync> Search<F> {
                 let read = |(path, pipe): &mut (&Path, Option<_>)| self.trace(path, pipe.take());
                 take(batch.par_iter_mut().map(read).collect(), &mut found);
             }
-            repeated.extend(twins.of(found.iter().map(|process| &*process.path)));
+            repeated.extend(twins.of(found.iter().filter_map(Found::original)));
         }
         unread.retain(|error| !repeated.contains(&error.path));
 
@@ -198,7 +203,9 @@ impl<T: Send, F: Fn(Recording) -> Result<T, Error> + Sync> Search<F> {
     }
 
     fn tape(&self, segments: &[Segment]) -> Outcome<T> {
-        Ok(vec![self.found(Recording::of_tape(segments)?, None)?])
+        let recording = Recording::of_tape(segments)?;
+        let exported_events = recording.exported_events();
+        Ok(vec![self.found(recording, exported_events)?])
     }
 
     fn trace(&self, path: &Path, pipe: Option<Source>) -> Outcome<T> {

@@ -17,6 +17,7 @@ mod process;
 mod recording;
 mod segments;
 mod source;
+pub mod sql;
 pub mod stats;
 pub mod summary;
 pub mod table;

@@ -66,9 +66,17 @@ impl Recording {
     /// Of the whole run, deleted segments included. Only a tape has them.
     pub fn totals(&self) -> Option<Totals> {
         match &self.body {
+            // An export has counted only what it was given.
+            Body::Tape(_) if self.info().is_export && self.info().omitted_events > 0 => None,
             Body::Tape(tape) => Some(tape.borrow_dependent().totals()),
             Body::Trace(_) | Body::Whole(_) => None,
         }
+    }
+
+    /// How many events it has, if it is a tape of our own exporting.
+    pub(crate) fn exported_events(&self) -> Option<u64> {
+        let Body::Tape(tape) = &self.body else { return None };
+        self.info().is_export.then(|| tape.borrow_dependent().event_count())
     }
 
     /// The stretches of a tape that are no sound chunks.
@@ -96,8 +104,16 @@ impl Recording {
     pub fn windows(
         &self,
         times: RangeInclusive<u64>,
-        mut visit: impl FnMut(&Dictionary, &Window) -> Result<(), Error>,
+        visit: impl FnMut(&Dictionary, &Window) -> Result<(), Error>,
     ) -> Result<(), Error> {
+        self.try_windows(times, visit)
+    }
+
+    pub(crate) fn try_windows<E: From<Error>>(
+        &self,
+        times: RangeInclusive<u64>,
+        mut visit: impl FnMut(&Dictionary, &Window) -> Result<(), E>,
+    ) -> Result<(), E> {
         let (dictionary, window) = match &self.body {
             Body::Trace(trace) => (trace.dictionary(), trace.window()),
             Body::Whole(parts) => (&parts.1, &parts.2),
@@ -107,7 +123,7 @@ impl Recording {
                     visit(dictionary, window).map_err(Interrupted::Visitor)
                 });
                 return played.map_err(|interrupted| match interrupted {
-                    Interrupted::Tape(error) => Cause::from(error).at(&self.path),
+                    Interrupted::Tape(error) => Cause::from(error).at(&self.path).into(),
                     Interrupted::Visitor(error) => error,
                 });
             }
@@ -122,9 +138,13 @@ impl Recording {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error(transparent)]
-enum Interrupted {
-    Tape(#[from] tape::Error),
-    Visitor(Error),
+enum Interrupted<E> {
+    Tape(tape::Error),
+    Visitor(E),
+}
+
+impl<E> From<tape::Error> for Interrupted<E> {
+    fn from(error: tape::Error) -> Self {
+        Interrupted::Tape(error)
+    }
 }

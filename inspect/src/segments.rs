@@ -26,14 +26,16 @@ pub(crate) struct Identity {
 
 impl Identity {
     pub fn of(info: &ProcessInfo) -> Identity {
-        let &ProcessInfo { pid, rank, start_ns, span_index, .. } = info;
+        let &ProcessInfo { pid, rank, span_index, .. } = info;
+        let start_ns = info.start_ns.wrapping_sub(info.clock_shift_ns as u64);
         Identity { host: info.host.clone(), pid, rank, start_ns, span_index }
     }
 }
 
 /// A segment, by what its header says.
 pub(crate) struct Segment {
-    pub process: Identity,
+    process: Identity,
+    is_export: bool,
     events_before: u64,
     number: u32,
     pub path: PathBuf,
@@ -61,6 +63,7 @@ impl Segment {
             let tape = Tape::open([head]).or_else(|_| Tape::open([&mapping[..]]))?;
             Ok(Segment {
                 process: Identity::of(tape.process()),
+                is_export: tape.process().is_export,
                 events_before: tape.process().omitted_events,
                 number: split_name(path).map_or(0, |(_, number)| number),
                 path: path.to_owned(),
@@ -71,9 +74,14 @@ impl Segment {
         starts.iter().zip(ends).map(segment).collect()
     }
 
-    /// Puts those of one process together, oldest first.
+    /// The same for the segments of one tape. An export is whole in its file, and may repeat a tape.
+    pub fn tape(&self) -> impl Ord {
+        (&self.process, self.is_export.then_some(&self.path))
+    }
+
+    /// Puts those of one tape together, oldest first.
     pub fn order(&self) -> impl Ord {
-        (&self.process, self.events_before, self.number, &self.path)
+        (self.tape(), self.events_before, self.number)
     }
 
     /// `None` if its job has deleted it meanwhile.

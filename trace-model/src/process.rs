@@ -53,6 +53,16 @@ pub struct ProcessInfo {
     pub omitted_events: u64,
     /// Whether the process exited normally, and its file is whole.
     pub complete: bool,
+    /// Whether its tape was made by an export, and so may repeat another file.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_export: bool,
+    /// What an export has added to all its times, to line it up with other processes.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub clock_shift_ns: i64,
+}
+
+fn is_zero(number: &i64) -> bool {
+    *number == 0
 }
 
 impl ProcessInfo {

@@ -106,6 +106,17 @@ pub enum Refusal {
     Unanswerable(String),
 }
 
+impl Refusal {
+    /// Takes the numbers of the steps that there are.
+    pub(crate) fn no_such_step(numbers: impl Iterator<Item = u64>) -> Refusal {
+        let range = numbers.map(|it| (it, it)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        Refusal::Unanswerable(match range {
+            Some((first, last)) => format!("no such step: the input has {first} to {last}"),
+            None => "the input has no steps; --step REGEX names a span that is one".to_owned(),
+        })
+    }
+}
+
 /// `rank 3`, or `pid 1234` for a process with no rank.
 pub fn process_label(rank: Option<u32>, pid: u64) -> String {
     rank.map_or_else(|| format!("pid {pid}"), |rank| format!("rank {rank}"))
@@ -236,11 +247,7 @@ impl<'a> Job<'a> {
         } else if !filter.steps.is_empty()
             && !digests.processes.iter().any(|process| process.steps.has_had(&filter.steps))
         {
-            let numbers = || steps().map(|step| step.number);
-            match numbers().min().zip(numbers().max()) {
-                Some((first, last)) => format!("no such step: the input has {first} to {last}"),
-                None => "the input has no steps; --step REGEX names a span that is one".to_owned(),
-            }
+            return Err(Refusal::no_such_step(steps().map(|step| step.number)));
         } else {
             return Ok(digests);
         };
@@ -264,33 +271,48 @@ impl<T> Digests<T> {
 
     /// Adds a warning for each way in which the input falls short of what happened.
     pub fn warn_of_lacks(&mut self) {
-        self.warn(|process| process.info.losses.describe());
-        self.warn(|process| {
-            let text = "the process died or is still running, or its file was cut";
-            (!process.info.complete).then(|| text.to_owned())
-        });
-        self.warn(|process| {
-            let gap = process.info.gaps.first()?;
-            Some(format!("a part of the run is not recorded, as {}", gap.cause.describe()))
-        });
+        self.warnings.extend(lacks(self.processes.iter().map(|process| &process.info)));
         self.warn(|process| process.steps.warning());
-        self.warn(|process| {
-            let omitted = process.info.omitted_events;
-            (omitted > 0).then(|| format!("the input lacks the run's first {omitted} events"))
-        });
     }
 
     /// One warning, however many processes `concern` has words for.
     pub fn warn(&mut self, concern: impl Fn(&Digest<T>) -> Option<String>) {
-        let mut concerned = (self.processes.iter())
-            .filter_map(|process| Some(format!("{}: {}", process.label(), concern(process)?)));
-        if let Some(first) = concerned.next() {
-            self.warnings.push(match concerned.count() {
-                0 => first,
-                others => format!("{first} [and {others} more]"),
-            });
-        }
+        let concerns = self.processes.iter().map(|process| (&process.info, concern(process)));
+        self.warnings.extend(one_warning(concerns));
     }
+}
+
+/// A warning for each way in which these recordings fall short of what happened.
+pub(crate) fn lacks<'a>(infos: impl Iterator<Item = &'a ProcessInfo> + Clone) -> Vec<String> {
+    let lacks: [fn(&ProcessInfo) -> Option<String>; 4] = [
+        |info| info.losses.describe(),
+        |info| {
+            let text = "the process died or is still running, or its file was cut";
+            (!info.complete).then(|| text.to_owned())
+        },
+        |info| {
+            let gap = info.gaps.first()?;
+            Some(format!("a part of the run is not recorded, as {}", gap.cause.describe()))
+        },
+        |info| {
+            let omitted = info.omitted_events;
+            (omitted > 0).then(|| format!("the input lacks the run's first {omitted} events"))
+        },
+    ];
+    lacks.iter().filter_map(|lack| one_warning(infos.clone().map(|it| (it, lack(it))))).collect()
+}
+
+fn one_warning<'a>(
+    concerns: impl Iterator<Item = (&'a ProcessInfo, Option<String>)>,
+) -> Option<String> {
+    let mut concerned = concerns.filter_map(|(info, concern)| {
+        Some(format!("{}: {}", process_label(info.rank, info.pid), concern?))
+    });
+    let first = concerned.next()?;
+    Some(match concerned.count() {
+        0 => first,
+        others => format!("{first} [and {others} more]"),
+    })
 }
 
 /// One process, ready to be read.

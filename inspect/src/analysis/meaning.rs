@@ -4,7 +4,7 @@ use trace_model::{CopyKind, Detail, Dictionary, Enqueues, MemoryKind, SpanKind, 
 
 use super::Job;
 use super::labels::{Label, without_numbers};
-use crate::conventions::{kind_of, nvtx_operator};
+use crate::conventions::{bare_name, kind_of, nvtx_operator};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Phase {
@@ -38,10 +38,7 @@ impl Role {
         let operator = nvtx_operator(name).filter(|_| kind == UserDefined);
         let is_plain = matches!(kind, UserDefined | PythonUserDefined | Operator);
         let kind = kind_of(name).filter(|_| is_plain).unwrap_or(kind);
-        let bare = match kind {
-            ProfileStep => name.split_once('#').map_or(name, |(bare, _)| bare),
-            _ => nvtx_operator(name).unwrap_or(name),
-        };
+        let bare = bare_name(name, kind);
         let is_operator = kind == Operator || kind == UserDefined && operator.is_some();
         let phase = match kind {
             Dataloader => Some(Phase::DataLoading),

@@ -25,7 +25,7 @@ pub(crate) mod timeline;
 pub(crate) mod verdict;
 
 pub use self::idle::Cause as IdleCause;
-pub(crate) use self::job::{Digest, Digests, Job, Scan};
+pub(crate) use self::job::{Digest, Digests, Job, Scan, lacks};
 pub use self::job::{Input, Refusal, Source, process_label};
 pub use self::kernel_names::KernelNames;
 pub use self::occupation::DeviceTimes;

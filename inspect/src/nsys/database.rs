@@ -24,11 +24,7 @@ pub(super) struct Row<'a>(&'a rusqlite::Row<'a>);
 
 impl Database {
     pub fn open(source: Source) -> Result<Database, Cause> {
-        let connect = |path: &Path| {
-            let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-            // A relative name could pass for a URI.
-            Connection::open_with_flags(Path::new(".").join(path), flags)
-        };
+        let connect = |path: &Path| crate::sql::connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
         let (connection, is_cut) = match &source.plain_file {
             Some(path) if whole_pages_if_cut(&File::open(path)?)?.is_none() => {
                 (connect(path)?, false)

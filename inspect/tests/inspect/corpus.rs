@@ -5,10 +5,9 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::PathBuf;
 
-use kerntape_inspect::analysis::{Input, Scope};
-use kerntape_inspect::export::{self, Compression};
+use kerntape_inspect::export::{self, Choice, Format};
 use kerntape_inspect::summary::{Device, KernelNames, Process, Summary};
-use kerntape_inspect::{ALL_TIME, chrome};
+use kerntape_inspect::{ALL_TIME, cells, chrome};
 use serde_json::Value;
 use trace_model::{Detail, Occupancy};
 
@@ -57,12 +56,17 @@ fn corpus_traces_give_the_exact_figures_and_keep_them_when_exported() {
         let several = name.contains("multiprocess") || name.contains("2gpu");
         assert_eq!(summary.processes.len() > 1, several, "{name}");
 
-        let copy = folder.path().join(&name);
-        let inputs = kerntape_inspect::open(&[&path]).unwrap();
-        export::chrome(&inputs.processes[0], ALL_TIME, &copy, Compression::None).unwrap();
-        let exported = Summary::of(&[&copy], &names).unwrap();
-        let alone = Summary::within(Input::open(&inputs.processes[..1]), &Scope::default());
-        assert_eq!(exported.processes, alone.unwrap().processes, "{name}");
+        for (extension, format) in [("json", Format::Chrome), ("tape", Format::Tape)] {
+            let copy = folder.path().join(&name).with_extension(extension);
+            let inputs = kerntape_inspect::open_keeping(&[&path], format.keep(), Ok).unwrap();
+            let parts = Choice::default().of(&inputs.processes).unwrap().parts;
+            export::write(&parts, format, &copy).unwrap();
+            let exported = Summary::of(&[&copy], &names).unwrap();
+            assert_eq!(exported.processes, summary.processes, "{name} as {extension}");
+        }
+        let query = "SELECT count(*), coalesce(sum(duration_ns), 0) FROM kernels";
+        let answer = kerntape_inspect::sql::query(query, &[&path], &Choice::default()).unwrap();
+        assert_eq!(answer.table.rows, [cells![expected[0], expected[3]]], "{name}");
         checked += 1;
     }
     assert!(checked >= 33, "only {checked} traces");

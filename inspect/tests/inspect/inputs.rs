@@ -1,12 +1,11 @@
-//! Finding processes in files and folders, and exporting them.
+//! Finding processes in files and folders.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use kerntape_inspect::export::{self, Compression};
+use kerntape_inspect::open;
 use kerntape_inspect::summary::{DetailedPart, KernelNames, Summary};
-use kerntape_inspect::{ALL_TIME, chrome, open};
 use tempfile::TempDir;
 use trace_model::{Detail, Dictionary, Kernel, ProcessInfo};
 
@@ -172,25 +171,6 @@ fn a_tar_archive_of_tapes_is_not_taken_for_one() {
         assert!(refusal.contains("a tar archive"), "{refusal}");
         assert_eq!(counts(&run.summary()), [(0, 2), (1, 2)]);
     }
-}
-
-#[test]
-fn an_export_has_the_events_that_touch_its_times() {
-    let run = Run::new();
-    run.tape(&rank(0), &["a.tape", "a.1.tape"]);
-    let starts = |input: &str, times, output: &str, compression| {
-        let (inputs, path) = (open(&[run.path(input)]).unwrap(), run.path(output));
-        let written = export::chrome(&inputs.processes[0], times, &path, compression).unwrap();
-        assert_eq!(fs::read(&path).unwrap()[0] == b'{', compression == Compression::None);
-        let events = chrome::read_file(&path).unwrap().remove(0).events;
-        assert_eq!(written, events.len() as u64);
-        events.device.iter().map(|event| event.start).collect::<Vec<_>>()
-    };
-    assert_eq!(starts("", ALL_TIME, "all.gz", Compression::Gzip), [1000, 1100, 2000, 2100]);
-    for input in ["", "all.gz"] {
-        assert_eq!(starts(input, 1105..=2000, "part.json", Compression::None), [1100, 2000]);
-    }
-    assert_eq!(fs::read_dir(run.path("")).unwrap().count(), 4, "no temporary file is left");
 }
 
 #[test]

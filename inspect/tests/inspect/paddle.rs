@@ -9,26 +9,7 @@ use crate::common::{read, spans, works};
 const START: u64 = 1_700_000_000_000_000_400;
 
 /// The operator's name is not escaped, and the copy's 3 GiB have turned negative.
-pub const JSON: &str = r#"{"displayTimeUnit": "ms", "schemaVersion": "1.0.2", "span_index": "2",
-"deviceProperties": [{"id": 0, "name": "Test GPU", "smCount": 4}],
-"traceEvents": [
-{"name": "ProfileStep#3[20.000 us]", "pid": 40, "tid": "41(Python)", "ts": 1700000000000000, "dur": 20.000,
- "ph": "X", "cat": "ProfileStep", "args": {"start_time": "0.000 us", "end_time": "20.000 us"}},
-{"name": "say "hi"\x[5.250 us]", "pid": 40, "tid": "41(C++)", "ts": 1700000000000002, "dur": 5.250,
- "ph": "X", "cat": "Operator", "args": {"start_time": "1.600 us", "end_time": "6.850 us",
- "input_shapes": {"X":[[1,2]]}, "input_dtypes": {"X":["FP32"]}, "callstack": "train.py"}},
-{"name": "cudaMemcpy[1.000 us]", "pid": 40, "tid": "41(C++)", "ts": 1700000000000003, "dur": 1.000,
- "ph": "X", "cat": "CudaRuntime", "args": {"correlation id": 9, "start_time": "2.700 us", "end_time": "3.700 us"}},
-{"name": "launch", "id": 9, "pid": 40, "tid": "41(C++)", "ts": 1700000000000003, "ph": "s", "cat": "async"},
-{"name": "MEMCPY_HtoD[1000.000 ms]", "pid": 0, "tid": 7, "ts": 1700000000000008, "dur": 1000000.000,
- "ph": "X", "cat": "Memcpy", "args": {"start_time": "7.700 us", "end_time": "1000007.700 us", "stream": 7,
- "correlation id": 9, "bytes": -1073741824, "memory bandwidth (GB/s)": 3.221225}},
-{"name": "[memory]", "pid": 40, "tid": "41(C++)", "ts": 1700000000000002, "ph": "i", "cat": "ReservedFree",
- "args": {"place": "Place(gpu:0)", "addr": "139866146971648", "increase_bytes": -9216, "current_allocated": 5}},
-{"name": "thread_name", "pid": 40, "tid": "41(C++)", "ph": "M", "args": {"name": "thread 41:MainThread(C++)"}},
-{"name": "process_name", "pid": 0, "tid": 7, "ph": "M", "args": {"name": "Deivce 0 (GPU)"}},
-{}],
-"ExtraInfo": {"41": "MainThread", "Process Cpu Utilization": "0.5"}}"#;
+pub const JSON: &str = include_str!("../samples/paddle.json");
 
 fn varint(mut number: u64) -> Vec<u8> {
     let mut bytes = Vec::new();

@@ -13,47 +13,9 @@ use trace_model::{
 use crate::common::{chrome_json, gzip, read, refusal, segments, spans, works};
 
 /// In Kineto's own layout, with the keys that older releases put last.
-pub const KINETO: &str = r#"{
-  "schemaVersion": 1,
-  "deviceProperties": [{"id": 0, "name": "Test GPU", "numSms": 4, "somethingNew": [1]}],
-  "traceEvents": [
-  {
-    "ph": "X", "cat": "cpu_op", "name": "aten::mm", "pid": 40, "tid": 41,
-    "ts": 10.001, "dur": 9.5, "args": {"Input Dims": [[2, 3], []], "stream": 0, "ok": true}
-  },
-  {
-    "ph": "X", "cat": "cuda_driver", "name": "cuLaunchKernel", "pid": 40, "tid": 41,
-    "ts": 11, "dur": 2, "args": {"cbid": 307, "correlation": 5}
-  },
-  {
-    "ph": "X", "cat": "kernel", "name": "gemm<\"\u00e9\">", "pid": 0, "tid": 7, "ts": 14.25, "dur": 1.76,
-    "args": {"device": 0, "context": 1, "stream": 7, "correlation": 5, "registers per thread": 32,
-      "shared memory": 2048, "grid": [8, 2, 1], "block": [128, 1, 1], "blocks per SM": 4e0}
-  },
-  {"ph": "f", "id": 5, "pid": 0, "tid": 7, "ts": 14.25, "cat": "ac2g", "name": "ac2g", "bp": "e"},
-  {"ph": "X", "cat": "gpu_user_annotation", "name": "step", "pid": 0, "tid": 7, "ts": 14, "dur": 3},
-  {"ph": "X", "cat": "overhead", "name": "Buffer Request", "pid": -1, "tid": 0, "ts": 1, "dur": 1},
-  {"ph": "X", "cat": "Trace", "name": "Profiler", "pid": "Spans", "tid": "x", "ts": 0, "dur": 99},
-  {"name": "thread_name", "ph": "M", "pid": 40, "tid": 41, "args": {"name": "thread 41 (loader)"}},
-  {"name": "thread_name", "ph": "M", "pid": 0, "tid": 7, "args": {"name": "stream 7"}},
-  {"name": "Record Window End", "ph": "i", "s": "g", "pid": "", "tid": "", "ts": 99},
-  {}
-  ],
-  "distributedInfo": {"rank": 3, "world_size": 8, "pg_config": [{"ranks": "[0, 1]"}]},
-  "host_name": "node", "baseTimeNanoseconds": 1700000000000000000
-}"#;
+pub const KINETO: &str = include_str!("../samples/kineto.json");
 /// In the array form, with no categories that we know.
-pub const PLAIN: &str = r#"[
-{"ph": "B", "name": "frame", "pid": 1, "tid": 2, "ts": 1, "args": {"n": 1}},
-{"ph": "b", "cat": "net", "name": "fetch", "id": "0x1", "pid": 1, "tid": 2, "ts": 2},
-{"ph": "b", "cat": "net", "name": "fetch", "id": "0x2", "pid": 1, "tid": 2, "ts": 3},
-{"ph": "n", "cat": "net", "name": "headers", "id": "0x1", "pid": 1, "tid": 3, "ts": 4},
-{"ph": "e", "cat": "net", "name": "fetch", "id": "0x1", "pid": 1, "tid": 3, "ts": 5},
-{"ph": "i", "name": "vsync", "s": "t", "pid": 1, "tid": 2, "ts": 6},
-{"ph": "C", "name": "heap", "pid": 1, "ts": 7, "args": {"used": 12.5, "free": "3"}},
-{"ph": "E", "pid": 1, "tid": 2, "ts": 8, "args": {"ok": true}},
-{"ph": "e", "cat": "net", "name": "fetch", "id": "0x2", "pid": 1, "tid": 2, "ts": 9}
-]"#;
+pub const PLAIN: &str = include_str!("../samples/plain.json");
 const BASE: u64 = 1_700_000_000_000_000_000;
 
 fn slice(category: &str, name: &str, pid: u64, args: Value) -> Value {

@@ -5,21 +5,7 @@ use trace_model::{CopyKind, Detail, MemoryKind, Producer, SpanKind};
 use crate::common::{read, spans, works};
 
 /// The host repeats `kernel_details` on its launch, and `XLA Ops` repeats the kernel's time.
-pub const JSON: &str = r#"{"displayTimeUnit":"ns","metadata":{"highres-ticks":true},"traceEvents":[
-{"ph":"M","pid":3,"name":"process_name","args":{"name":"/device:GPU:2"}},
-{"ph":"M","pid":3,"tid":5,"name":"thread_name","args":{"name":"Stream #14(Compute)"}},
-{"ph":"M","pid":3,"tid":8,"name":"thread_name","args":{"name":"XLA Ops"}},
-{"ph":"M","pid":3,"tid":9,"name":"thread_name","args":{"name":"Steps"}},
-{"ph":"M","pid":701,"name":"process_name","args":{"name":"/host:CPU"}},
-{"ph":"X","pid":701,"tid":1,"ts":1,"dur":9,"name":"train","args":{"group_id":"4"}},
-{"ph":"X","pid":701,"tid":1,"ts":2,"dur":1,"name":"fusion","args":{"correlation_id":"6","group_id":"4","kernel_details":"regs:38"}},
-{"ph":"X","pid":3,"tid":5,"ts":4.5,"dur":2.001,"name":"fusion","args":{"correlation_id":"6","context_id":"$$1",
- "kernel_details":"regs:38 static_shared:16 dynamic_shared:0 grid:160,2,1 block:256,1,1 occ_pct:75"}},
-{"ph":"X","pid":3,"tid":5,"ts":7,"dur":1,"name":"MemcpyD2H","args":{"correlation_id":"7",
- "memcpy_details":"kind_src:device kind_dst:pinned size:4096 dest:0 async:1"}},
-{"ph":"X","pid":3,"tid":8,"ts":4.5,"dur":2.001,"name":"fusion.1","args":{"long_name":"%fusion.1"}},
-{"ph":"X","pid":3,"tid":9,"ts":4.5,"dur":3.5,"name":"4","args":{"group_id":"4"}},
-{}]}"#;
+pub const JSON: &str = include_str!("../samples/xprof.json");
 
 #[test]
 fn work_counts_once_and_has_its_launch() {

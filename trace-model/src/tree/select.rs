@@ -2,7 +2,7 @@
 
 use super::window::Links;
 use super::{NONE, Window};
-use crate::{Call, DeviceEvent, UNFINISHED};
+use crate::{Call, DeviceEvent, Span, UNFINISHED};
 
 impl Window {
     /// Keeps the host events whose start and end `host` accepts, and the device events that `device`
@@ -12,9 +12,11 @@ impl Window {
         host: impl Fn(u64, u64) -> bool,
         device: impl Fn(&DeviceEvent, Option<&Call>) -> bool,
     ) {
-        let Window { events, continuing, links, .. } = self;
-        let all_spans = events.spans.iter().chain(&*continuing);
-        let spans = Rows::kept(all_spans.map(|span| host(span.start, span.end)));
+        let Window { events, continuing, waiting_calls, links, times, .. } = self;
+        // An open span may yet end at any time, and must not be kept now and dropped then.
+        let goes_on = |span: &Span| host(span.start, span.end.min(times.end));
+        let own = events.spans.iter().map(|span| host(span.start, span.end));
+        let spans = Rows::kept(own.chain(continuing.iter().map(goes_on)));
         let calls = Rows::kept(events.calls.iter().map(|call| host(call.start, call.end)));
         let launches = links.device.iter().map(|&row| events.calls.get(row as usize));
         let work = Rows::kept(events.device.iter().zip(launches).map(|(e, call)| device(e, call)));
@@ -28,7 +30,8 @@ impl Window {
             memory: memory.links(&links.memory, &spans),
             supplements: supplements.links(&links.supplements, &spans),
         };
-        continuing.retain(|span| host(span.start, span.end));
+        continuing.retain(goes_on);
+        waiting_calls.retain(|call| host(call.start, call.end));
         spans.apply(&mut events.spans);
         calls.apply(&mut events.calls);
         work.apply(&mut events.device);
@@ -46,6 +49,10 @@ impl Window {
         for span in &mut self.continuing {
             (span.start, span.end) = (moved(span.start), moved(span.end));
         }
+        for call in &mut self.waiting_calls {
+            (call.start, call.end) = (moved(call.start), moved(call.end));
+        }
+        self.times = moved(self.times.start)..moved(self.times.end);
         self.displaced = (self.displaced.drain())
             .map(|((track, start, end), lane)| ((track, moved(start), moved(end)), lane))
             .collect();

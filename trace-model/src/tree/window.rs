@@ -90,6 +90,10 @@ impl Window {
         linked(self.links.memory[row])
     }
 
+    pub fn supplement_parent(&self, row: usize) -> Option<usize> {
+        linked(self.links.supplements[row])
+    }
+
     pub fn forest(&self) -> Forest<'_> {
         Forest::new(self)
     }

@@ -75,8 +75,8 @@ impl Step {
 }
 
 /// The steps of one process. Of a very long run, the latest 262,144 or fewer.
-pub fn steps(source: &dyn Source) -> Result<Vec<Step>, Error> {
-    let scope = Scope::default();
+pub fn steps(source: &dyn Source, step: Option<regex_lite::Regex>) -> Result<Vec<Step>, Error> {
+    let scope = Scope { step, ..Scope::default() };
     let read =
         Job::new(&scope).each(Input::Open(vec![source]), |scan| scan.run(Needs::Steps, |_| ()))?;
     Ok(read.processes.iter().flat_map(|process| process.steps.all()).copied().collect())
