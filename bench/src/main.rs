@@ -4,6 +4,7 @@
 
 mod bindings;
 mod exit;
+mod inspecting;
 mod pipeline;
 mod preload;
 mod spans;
@@ -24,6 +25,12 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("preload", preload::run),
     ("spans", spans::run),
     ("bindings", bindings::run),
+    ("inspect-stats", inspecting::kineto::stats),
+    ("inspect-summary", inspecting::kineto::summaries),
+    ("inspect-as-tape", inspecting::kineto::as_tape),
+    ("inspect-sizes", inspecting::tapes::sizes),
+    ("inspect-nsys", inspecting::nsys::run),
+    ("inspect-long", inspecting::tapes::long),
 ];
 
 fn main() -> Result<()> {

@@ -48,18 +48,27 @@ pub fn nvcc() -> Result<PathBuf> {
 
 /// The folder that holds NVIDIA's own `libcuda.so.1`. It is not on PyPI, so this needs micromamba.
 pub fn driver_folder() -> Result<PathBuf> {
-    const VERSION: &str = "595.45.04";
-    let root = paths::fill_once(paths::cache()?.join(format!("driver-{VERSION}")), |staging| {
+    Ok(conda_package("driver", "cuda-compat-impl", "595.45.04")?.join("cuda-compat"))
+}
+
+/// Nsight Systems' command, which comes with Nsight Compute (1.3 GB). This needs micromamba.
+pub fn nsys() -> Result<PathBuf> {
+    let root = conda_package("nsight", "nsight-compute", "2026.1.0.9")?;
+    Ok(root.join("nsight-compute-2026.1.0/host/target-linux-x64/nsys"))
+}
+
+fn conda_package(name: &str, package: &str, version: &str) -> Result<PathBuf> {
+    let root = paths::fill_once(paths::cache()?.join(format!("{name}-{version}")), |staging| {
         process::run(
             Command::new("micromamba")
                 .args(["create", "--quiet", "--yes", "--no-deps", "--always-copy"])
                 .args(["--override-channels", "--channel", "conda-forge", "--prefix"])
                 .arg(staging.join("env"))
-                .arg(format!("cuda-compat-impl={VERSION}"))
+                .arg(format!("{package}={version}"))
                 .stdout(io::stderr()),
         )
     })?;
-    Ok(root.join("env/cuda-compat"))
+    Ok(root.join("env"))
 }
 
 /// Unpacks exactly `requirements`, without their dependencies, into the cache's folder `name`.

@@ -29,6 +29,9 @@ pub const READERS: Environment = Environment {
 pub const PADDLE: Environment =
     Environment { name: "paddle", requirements: &["paddlepaddle==3.3.1", "setuptools"] };
 
+/// Another one.
+pub const DUCKDB: Environment = Environment { name: "duckdb", requirements: &["duckdb==2.0.1"] };
+
 pub const LINTERS: Environment =
     Environment { name: "linters", requirements: &["ruff==0.14.0", "mypy==1.18.2"] };
 
