@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Detail, Dictionary, Events, UNFINISHED};
+use crate::{Detail, DeviceEvent, Dictionary, Events, UNFINISHED};
 
 /// Finished events, by kind.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,23 +35,40 @@ impl Counted {
     }
 }
 
+/// Device events, counted one at a time.
+#[derive(Default)]
+pub(crate) struct WorkTally {
+    /// By [`Counted`], as kinds come in no order that a branch could predict.
+    counts: [u64; 4],
+    nanoseconds: [u64; 4],
+}
+
+impl WorkTally {
+    #[inline(always)]
+    pub fn add(&mut self, event: &DeviceEvent, dictionary: &Dictionary) {
+        if let Some(duration) = event.duration() {
+            let kind = dictionary.counted_as[event.work.index()] as usize;
+            self.counts[kind] += 1;
+            self.nanoseconds[kind] = self.nanoseconds[kind].saturating_add(duration);
+        }
+    }
+}
+
 impl Totals {
     pub fn add(&mut self, events: &Events, dictionary: &Dictionary) {
-        let mut unfinished = events.spans.iter().filter(|span| span.end == UNFINISHED).count();
-        let mut sum = *self;
-        for event in &events.device {
-            let Some(duration) = event.duration() else {
-                unfinished += 1;
-                continue;
-            };
-            // Kinds come in no order that a branch could predict.
-            let is = |kind| u64::from(dictionary.counted_as[event.work.index()] == kind);
-            sum.kernels += is(Counted::Kernel);
-            sum.memcpys += is(Counted::Memcpy);
-            sum.memsets += is(Counted::Memset);
-            sum.kernel_ns = sum.kernel_ns.saturating_add(duration * is(Counted::Kernel));
-        }
-        sum.events += (events.len() - unfinished) as u64;
-        *self = sum;
+        let mut work = WorkTally::default();
+        events.device.iter().for_each(|event| work.add(event, dictionary));
+        self.add_tallied(events, &work);
+    }
+
+    /// `work` has seen the device events of `events`.
+    pub(crate) fn add_tallied(&mut self, events: &Events, work: &WorkTally) {
+        let open_spans = events.spans.iter().filter(|span| span.end == UNFINISHED).count();
+        self.events += (events.len() - events.device.len() - open_spans) as u64;
+        self.events += work.counts.iter().sum::<u64>();
+        self.kernels += work.counts[Counted::Kernel as usize];
+        self.memcpys += work.counts[Counted::Memcpy as usize];
+        self.memsets += work.counts[Counted::Memset as usize];
+        self.kernel_ns = self.kernel_ns.saturating_add(work.nanoseconds[Counted::Kernel as usize]);
     }
 }

@@ -34,6 +34,9 @@ pub struct Decoder {
     /// A wait's record lacks the device, so it stays here until its context has done some work.
     early_waits: Vec<CUpti_ActivitySynchronization>,
     buffers: u64,
+    /// The threads that have made calls, with repeats, and the last of them.
+    threads: Vec<u32>,
+    last_thread: u32,
     /// When the buffer at hand was taken from CUPTI, if that was by force.
     forced_at: Option<u64>,
     pub tally: Tally,
@@ -91,6 +94,8 @@ impl Decoder {
             device_of_context: FxHashMap::default(),
             early_waits: Vec::new(),
             buffers: 0,
+            threads: Vec::new(),
+            last_thread: 0,
             forced_at: None,
             tally: Tally::default(),
         };
@@ -172,6 +177,11 @@ impl Decoder {
         }
     }
 
+    /// Those that have made calls since this was last asked, or all but the first of them.
+    pub fn take_threads(&mut self) -> impl Iterator<Item = u64> {
+        self.threads.drain(..).map(u64::from)
+    }
+
     /// A wait on a context that never did any work says no more than its call does.
     pub fn finish(&mut self) {
         self.tally.filtered += self.early_waits.drain(..).len() as u64;
@@ -187,6 +197,10 @@ impl Decoder {
             self.tally.filtered += 1;
             return;
         };
+        if call.threadId != self.last_thread {
+            self.last_thread = call.threadId;
+            self.threads.push(call.threadId);
+        }
         if let Some((start, end)) = self.times(call.start, call.end) {
             let (thread, correlation) = (call.threadId.into(), call.correlationId);
             out.calls.push(Call { start, end, thread, correlation, api });
@@ -304,6 +318,14 @@ impl Decoder {
 
     #[inline]
     fn times(&mut self, start: u64, end: u64) -> Option<(u64, u64)> {
+        if start.wrapping_sub(1) < end {
+            return Some((start, end));
+        }
+        self.odd_times(start, end)
+    }
+
+    #[cold]
+    fn odd_times(&mut self, start: u64, end: u64) -> Option<(u64, u64)> {
         // Work that was still queued has no times at all.
         let start = if start == 0 && end == 0 { self.forced_at.unwrap_or(0) } else { start };
         let end = if end == 0 { UNFINISHED } else { end };

@@ -170,8 +170,7 @@ impl Pipeline {
                 self.shared.process.lock().thread_names.insert(thread, name);
             }
         }
-        let runs = self.batch.calls.chunk_by(|a, b| a.thread == b.thread);
-        let unnamed: Vec<u64> = runs.map(|calls| calls[0].thread).filter(|&t| is_new(t)).collect();
+        let unnamed: Vec<u64> = self.decoder.take_threads().filter(|&t| is_new(t)).collect();
         if !unnamed.is_empty() {
             self.disk.name_threads(unnamed, self.shared.clone());
         }

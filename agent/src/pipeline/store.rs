@@ -60,7 +60,10 @@ impl Store {
 
     /// They have no notices of open spans.
     pub fn push(&mut self, events: &Events) {
-        let Some((_, latest)) = events.time_range() else { return };
+        if events.is_empty() {
+            return;
+        }
+        let (packed, latest) = self.packer.pack(events).expect("events always go into a vector");
         let bytes = size_of::<Batch>()
             + size_of_val(&events.spans[..])
             + size_of_val(&events.calls[..])
@@ -69,7 +72,7 @@ impl Store {
             + events.supplements.len() * SUPPLEMENT_BYTES;
         self.bytes += bytes;
         self.batches.push_back(Batch {
-            events: self.packer.pack(events).expect("events always go into a vector"),
+            events: packed,
             count: events.len() as u64,
             spans: events.spans.len(),
             has_calls: !events.calls.is_empty(),

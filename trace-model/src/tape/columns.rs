@@ -5,14 +5,16 @@ use super::Error;
 
 /// Below this a plane does not repay an entropy table of its own.
 const OWN_BLOCK_FROM: usize = 256;
+/// Rows are split into planes this many at a time, while they are in the nearest cache.
+const BLOCK_ROWS: usize = 128;
 
 #[derive(Default)]
 pub(super) struct ColumnWriter {
     pub bytes: Vec<u8>,
     /// Where the compressor should start a new block, as the bytes change character.
     pub breaks: Vec<usize>,
-    /// Half of each number, which is twice as fast to split into planes, and nearly always enough.
-    halves: Vec<u32>,
+    /// Of the columns being written. Each plane lacks the zeros at its end.
+    planes: Vec<[Vec<u8>; 8]>,
 }
 
 impl ColumnWriter {
@@ -21,53 +23,56 @@ impl ColumnWriter {
         self.breaks.clear();
     }
 
-    /// Writes N columns in one pass over `rows`. `numbers` gets each row after the one before it, if
-    /// there is one, and may be asked again.
-    #[inline]
-    pub fn push<T, const N: usize>(
-        &mut self,
-        rows: &[T],
-        mut numbers: impl FnMut(Option<&T>, &T) -> [u64; N],
-    ) {
+    /// Writes N columns. `numbers` gets each row once, in order.
+    #[inline(always)]
+    pub fn push<T, const N: usize>(&mut self, rows: &[T], mut numbers: impl FnMut(&T) -> [u64; N]) {
         let Some((first, rest)) = rows.split_first() else { return };
-        let firsts = numbers(None, first);
-        let mut halves = std::mem::take(&mut self.halves);
-        halves.resize(halves.len().max(N * rest.len()), 0);
-        let mut unused = &mut halves[..];
-        let mut columns = [(); N].map(|()| unused.split_off_mut(..rest.len()).unwrap_or_default());
-        let mut bits = [0; N];
-        // This lets the compiler drop the loop's bounds checks.
-        assert!(columns.iter().all(|column| column.len() == rest.len()));
-        for index in 0..rest.len() {
-            let numbers = numbers(Some(&rows[index]), &rest[index]);
-            for column in 0..N {
-                bits[column] |= numbers[column];
-                columns[column][index] = numbers[column] as u32;
-            }
-        }
-
-        for (column, halves) in columns.iter_mut().enumerate() {
-            let width = (u64::BITS - bits[column].leading_zeros()).div_ceil(8);
-            self.bytes.extend(firsts[column].to_le_bytes());
-            self.bytes.push(width as u8);
-            self.push_planes(halves, width.min(4));
-            if width > 4 {
-                for (half, (before, row)) in halves.iter_mut().zip(rows.iter().zip(rest)) {
-                    *half = (numbers(Some(before), row)[column] >> 32) as u32;
+        let firsts = numbers(first);
+        self.planes.resize_with(self.planes.len().max(N), Default::default);
+        let mut block = [[0; BLOCK_ROWS]; N];
+        for (index, rows) in rest.chunks(BLOCK_ROWS).enumerate() {
+            for (place, row) in (0..BLOCK_ROWS).zip(rows) {
+                let numbers = numbers(row);
+                for column in 0..N {
+                    block[column][place] = numbers[column];
                 }
-                self.push_planes(halves, width - 4);
+            }
+            for (numbers, planes) in block.iter_mut().zip(&mut self.planes) {
+                numbers[rows.len()..].fill(0);
+                split(numbers, index * BLOCK_ROWS, planes);
             }
         }
-        self.halves = halves;
+        self.join(&firsts, rest.len());
     }
 
-    fn push_planes(&mut self, halves: &[u32], planes: u32) {
-        for plane in 0..planes {
-            // The higher planes are nearly all zeros, which cost as little in any block.
-            if halves.len() >= OWN_BLOCK_FROM && plane < 2 {
-                self.breaks.push(self.bytes.len());
+    fn join(&mut self, firsts: &[u64], length: usize) {
+        for (first, planes) in firsts.iter().zip(&mut self.planes) {
+            let width = planes.iter().take_while(|plane| !plane.is_empty()).count();
+            self.bytes.extend(first.to_le_bytes());
+            self.bytes.push(width as u8);
+            for (byte, plane) in planes[..width].iter_mut().enumerate() {
+                let start = self.bytes.len();
+                // The higher planes are nearly all zeros, which cost as little in any block.
+                if length >= OWN_BLOCK_FROM && byte < 2 {
+                    self.breaks.push(start);
+                }
+                self.bytes.append(plane);
+                self.bytes.resize(start + length, 0);
             }
-            self.bytes.extend(halves.iter().map(|half| (half >> (8 * plane)) as u8));
+        }
+    }
+}
+
+/// Puts the bytes of `numbers` into the planes that they reach, from row `start` on.
+fn split(numbers: &[u64; BLOCK_ROWS], start: usize, planes: &mut [Vec<u8>; 8]) {
+    let bits = numbers.iter().fold(0, |bits, number| bits | number);
+    let width = (u64::BITS - bits.leading_zeros()).div_ceil(8) as usize;
+    for (half, planes) in planes[..width].chunks_mut(4).enumerate() {
+        // Twice as many of these fit in a vector register.
+        let halves = numbers.map(|number| (number >> (32 * half)) as u32);
+        for (byte, plane) in planes.iter_mut().enumerate() {
+            plane.resize(start, 0);
+            plane.extend(halves.iter().map(|half| (half >> (8 * byte)) as u8));
         }
     }
 }

@@ -1,14 +1,16 @@
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::io;
 
 use indexmap::IndexSet;
-use zstd::zstd_safe::{CCtx, CParameter, ParamSwitch};
+use zstd::zstd_safe::zstd_sys::ZSTD_EndDirective;
+use zstd::zstd_safe::{self, CCtx, CParameter, InBuffer, OutBuffer, ParamSwitch, ResetDirective};
 
 use super::chunk::{self, Chunk, Header};
 use super::columns::ColumnWriter;
 use super::definitions::{Definitions, entry_counts};
 use super::rows::{self, MAX_ROWS, SegmentIds};
 use super::{Error, Info};
+use crate::totals::WorkTally;
 use crate::{Dictionary, Events, ProcessInfo, Renumbering, Span, Totals, UNFINISHED};
 
 /// Turns one process's events into the bytes of a tape.
@@ -78,17 +80,19 @@ impl Encoder {
         }
         let before = entry_counts(&self.segment.ids.dictionary);
         self.raw.clear();
-        rows::write(events, &mut (&mut self.segment.ids, dictionary), &mut self.raw)?;
+        let (mut work, mut ids) = (WorkTally::default(), (&mut self.segment.ids, dictionary));
+        let times = rows::write(events, &mut ids, |e| work.add(e, dictionary), &mut self.raw)?;
         self.define(before, out)?;
         if self.raw.bytes.len() > chunk::MAX_RAW_BYTES && events.supplements.len() > 1 {
             return self.in_halves(events, dictionary, out);
         }
 
-        let Some(header) = self.header_for(events) else { return Ok(()) };
+        let Some(times) = times else { return Ok(()) };
+        let header = self.header_for(events, times);
         let breaks = if self.is_hurried { &[][..] } else { &self.raw.breaks };
         self.compressor.write(header, &self.raw.bytes, breaks, out)?;
         self.events_before += u64::from(header.events);
-        self.totals.add(events, dictionary);
+        self.totals.add_tallied(events, &work);
         Ok(())
     }
 
@@ -128,9 +132,8 @@ impl Encoder {
         Ok(())
     }
 
-    /// Also keeps track of the open spans. `None` if there are no events.
-    fn header_for(&mut self, events: &Events) -> Option<Header> {
-        let (mut earliest, latest) = events.time_range()?;
+    /// Also keeps track of the open spans.
+    fn header_for(&mut self, events: &Events, (mut earliest, latest): (u64, u64)) -> Header {
         let notices = events.spans.iter().filter(|span| span.end == UNFINISHED);
         let notice_count = notices.clone().count();
         let is_known = |span: &Span| self.open_spans.contains(&span.opened());
@@ -141,7 +144,7 @@ impl Encoder {
             for span in news.spans.iter_mut().filter(|span| is_known(span)) {
                 span.start = span.end;
             }
-            earliest = news.time_range()?.0;
+            earliest = news.time_range().map_or(earliest, |(earliest, _)| earliest);
         }
         self.open_spans.extend(notices);
         if !self.open_spans.is_empty() {
@@ -149,7 +152,7 @@ impl Encoder {
                 self.open_spans.swap_remove(&span.opened());
             }
         }
-        Some(Header {
+        Header {
             kind: chunk::EVENTS,
             changes_open_spans: has_known || notice_count > 0,
             raw_bytes: 0,
@@ -157,7 +160,7 @@ impl Encoder {
             events_before: self.events_before,
             earliest,
             latest,
-        })
+        }
     }
 
     /// Later chunks depend on these, so damage to one copy must cost nothing.
@@ -195,6 +198,9 @@ fn checked_length(raw: &[u8]) -> Result<u32, Error> {
         .ok_or(Error::ChunkTooLarge(raw.len()))
 }
 
+/// More than the header of one of zstd's blocks.
+const BYTES_PER_BREAK: usize = 16;
+
 /// For columns of numbers.
 struct Compressor {
     context: CCtx<'static>,
@@ -210,6 +216,7 @@ impl Default for Compressor {
             CParameter::MinMatch(7),
             CParameter::TargetLength(8),
             CParameter::HashLog(11),
+            CParameter::StableInBuffer(true),
             CParameter::LiteralCompressionMode(ParamSwitch::Enable),
         ] {
             // Any parameters give a valid tape.
@@ -229,16 +236,21 @@ impl Compressor {
     ) -> Result<(), Error> {
         let header = Header { raw_bytes: checked_length(raw)?, ..header };
         self.frame.clear();
-        let mut encoder = zstd::Encoder::with_context(&mut self.frame, &mut self.context);
-        encoder.set_pledged_src_size(Some(raw.len() as u64))?;
-        let mut start = 0;
-        for &end in breaks {
-            encoder.write_all(&raw[start..end])?;
-            encoder.flush()?;
+        self.frame.reserve(zstd_safe::compress_bound(raw.len()) + breaks.len() * BYTES_PER_BREAK);
+        let failed = |code| io::Error::other(zstd_safe::get_error_name(code));
+        self.context.reset(ResetDirective::SessionOnly).map_err(failed)?;
+        self.context.set_pledged_src_size(Some(raw.len() as u64)).map_err(failed)?;
+        let (mut frame, mut start) = (OutBuffer::around(&mut self.frame), 0);
+        let blocks = breaks.iter().map(|&end| (end, ZSTD_EndDirective::ZSTD_e_flush));
+        for (end, ending) in blocks.chain([(raw.len(), ZSTD_EndDirective::ZSTD_e_end)]) {
+            // One growing input lets zstd read it in place.
+            let mut input = InBuffer { src: &raw[..end], pos: start };
+            let left = self.context.compress_stream2(&mut frame, &mut input, ending);
+            if left.map_err(failed)? > 0 {
+                return Err(Error::ChunkTooLarge(raw.len()));
+            }
             start = end;
         }
-        encoder.write_all(&raw[start..])?;
-        encoder.finish()?;
         Chunk { header, payload: &self.frame }.write(out);
         Ok(())
     }

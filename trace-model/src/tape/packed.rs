@@ -18,9 +18,10 @@ impl Packed {
 pub struct Packer(ColumnWriter);
 
 impl Packer {
-    pub fn pack(&mut self, events: &Events) -> Result<Packed, Error> {
+    /// Also gives the events' latest end, or 0 if there are none.
+    pub fn pack(&mut self, events: &Events) -> Result<(Packed, u64), Error> {
         self.0.clear();
-        rows::write(events, &mut rows::SameIds, &mut self.0)?;
-        Ok(Packed(self.0.bytes[..].into()))
+        let times = rows::write(events, &mut rows::SameIds, |_| (), &mut self.0)?;
+        Ok((Packed(self.0.bytes[..].into()), times.map_or(0, |(_, latest)| latest)))
     }
 }

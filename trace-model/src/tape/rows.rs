@@ -52,69 +52,91 @@ impl Ids for (&mut SegmentIds, &Dictionary) {
     }
 }
 
+/// Shows `tally` each device event, and returns [`Events::time_range`], as further passes over the
+/// rows would each wait for memory.
 pub(super) fn write(
     events: &Events,
     ids: &mut impl Ids,
+    mut tally: impl FnMut(&DeviceEvent),
     out: &mut ColumnWriter,
-) -> Result<(), Error> {
+) -> Result<Option<(u64, u64)>, Error> {
     let Events { spans, calls, device, memory, supplements } = events;
-    out.push(&[spans.len(), calls.len(), device.len()], |_, &rows| [rows as u64]);
+    out.push(&[spans.len(), calls.len(), device.len()], |&rows| [rows as u64]);
+    let mut times = Times { previous: 0, earliest: u64::MAX, latest: 0 };
 
+    let mut thread = Steps(0);
     out.push(
         spans,
         #[inline(always)]
-        |before, e| {
-            let [gap, length] = times(before, e, |e| (e.start, e.end));
+        |e| {
+            let [gap, length] = times.next(e.start, e.end);
             let fields = e.fields.map_or(0, |id| u64::from(ids.name(id).0) + 1);
-            [
-                gap,
-                length,
-                step(before, e, |e| e.thread),
-                ids.name(e.name).0.into(),
-                e.kind as u64,
-                fields,
-            ]
+            [gap, length, thread.to(e.thread), ids.name(e.name).0.into(), e.kind as u64, fields]
         },
     );
+
+    let (mut thread, mut correlation) = (Steps(0), Steps(0));
+    times.previous = 0;
     out.push(
         calls,
         #[inline(always)]
-        |before, e| {
-            let [gap, length] = times(before, e, |e| (e.start, e.end));
-            let correlation = step(before, e, |e| e.correlation.into());
-            [gap, length, step(before, e, |e| e.thread), correlation, ids.api(e.api).0.into()]
+        |e| {
+            let [gap, length] = times.next(e.start, e.end);
+            let correlation = correlation.to(e.correlation.into());
+            [gap, length, thread.to(e.thread), correlation, ids.api(e.api).0.into()]
         },
     );
+
+    let mut correlation = Steps(0);
+    times.previous = 0;
     out.push(
         device,
         #[inline(always)]
-        |before, e| {
-            let [gap, length] = times(before, e, |e| (e.start, e.end));
-            let correlation = step(before, e, |e| e.correlation.map_or(0, |id| u64::from(id) + 1));
+        |e| {
+            tally(e);
+            let [gap, length] = times.next(e.start, e.end);
+            let correlation = correlation.to(e.correlation.map_or(0, |id| u64::from(id) + 1));
             [gap, length, correlation, ids.work(e.work).0.into(), e.cuda_event.into()]
         },
     );
 
+    for time in memory.iter().map(|e| e.time).chain(supplements.iter().map(|e| e.time)) {
+        times.next(time, time);
+    }
     let memory: Vec<MemoryEvent> = (memory.iter())
         .map(|&event| MemoryEvent { place: ids.name(event.place), ..event })
         .collect();
     postcard::to_io(&(memory, supplements), &mut out.bytes)?;
-    Ok(())
+    Ok((!events.is_empty()).then_some((times.earliest, times.latest)))
 }
 
-#[inline(always)]
-fn step<T>(before: Option<&T>, row: &T, value: impl Fn(&T) -> u64) -> u64 {
-    difference(before.map_or(0, &value), value(row))
+/// The value in the row before.
+struct Steps(u64);
+
+impl Steps {
+    #[inline(always)]
+    fn to(&mut self, value: u64) -> u64 {
+        difference(std::mem::replace(&mut self.0, value), value)
+    }
 }
 
-/// The gap since the event before, and the length plus one, or 0 if unfinished.
-#[inline(always)]
-fn times<T>(before: Option<&T>, row: &T, times: impl Fn(&T) -> (u64, u64)) -> [u64; 2] {
-    let last_known =
-        |(start, end): (u64, u64)| if end == UNFINISHED { start } else { end.max(start) };
-    let (start, end) = times(row);
-    let gap = difference(before.map(&times).map_or(0, last_known), start);
-    [gap, if end == UNFINISHED { 0 } else { end.saturating_sub(start) + 1 }]
+struct Times {
+    /// The last known time of the row before.
+    previous: u64,
+    earliest: u64,
+    latest: u64,
+}
+
+impl Times {
+    /// The gap since the row before, and the length plus one, or 0 if unfinished.
+    #[inline(always)]
+    fn next(&mut self, start: u64, end: u64) -> [u64; 2] {
+        (self.earliest, self.latest) = (self.earliest.min(start), self.latest.max(end));
+        let gap = difference(self.previous, start);
+        let is_finished = end != UNFINISHED;
+        self.previous = if is_finished { end.max(start) } else { start };
+        [gap, self.previous - start + u64::from(is_finished)]
+    }
 }
 
 /// The events come back under the ids of `dictionary`, the segment's own.
