@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::env;
-use std::time::SystemTime;
 
 use trace_model::ProcessInfo;
 
-use crate::secrets;
+use crate::{clock, secrets};
 
 /// In each list the first that is set wins.
 const RANK: &[&str] =
@@ -36,7 +35,7 @@ pub fn this_process() -> ProcessInfo {
         rank: number(RANK),
         world_size: number(WORLD_SIZE),
         restart_count: number(RESTART_COUNT),
-        start_ns: now_ns(),
+        start_ns: clock::now_ns(),
         environment,
         ..ProcessInfo::default()
     }
@@ -49,11 +48,6 @@ pub fn this_thread() -> u64 {
 
 pub fn this_threads_name() -> Option<String> {
     rustix::thread::name().ok().map(|name| name.to_string_lossy().into_owned())
-}
-
-/// On CUPTI's clock.
-pub fn now_ns() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
 }
 
 /// `[rank<N>-]<host>-<pid>`

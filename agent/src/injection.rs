@@ -1,20 +1,21 @@
 //! The agent's life in a process that it was preloaded into. `libkerntape.so` calls these.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::sync::{Arc, OnceLock};
 use std::{env, mem};
 
-use libloading::os::unix::Library;
 use parking_lot::Mutex;
+use trace_model::{Gap, GapCause, ProcessInfo};
 
 use crate::capture::Capture;
+pub use crate::capture::attached_cupti;
 pub use crate::capture::search::last_loaded as loaded_cupti;
 pub use crate::guest::contain;
 use crate::guest::{self, PerProcess, say};
-use crate::recorder::{Plan, Recorder};
-use crate::{Options, identity, profiler};
+use crate::recorder::{CUPTI_LIMIT, Plan, Recorder};
+use crate::{Options, clock, identity, profiler};
 
 pub const LIBRARY_NAME: &str = "libkerntape.so";
 const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
@@ -28,8 +29,11 @@ static AGENT: PerProcess<Agent> = PerProcess::new();
 
 #[derive(Default)]
 struct Agent {
-    /// `None` inside if it could not start, and once it has finished.
-    recorder: OnceLock<Mutex<Option<Arc<Recorder>>>>,
+    /// `None` if it has not started, and once it has finished.
+    recorder: Mutex<Option<Arc<Recorder>>>,
+    was_tried: AtomicBool,
+    /// Whether the job has stopped waiting for the start.
+    job_went_on: AtomicBool,
     handed_over: AtomicBool,
 }
 
@@ -68,50 +72,53 @@ pub fn foreign_injection() -> Option<String> {
 
 /// Starts recording until the process exits, unless that has been tried before.
 pub fn start() {
-    let mut is_first = false;
     // Starting CUPTI can start the driver, which calls this again, so nothing is held meanwhile.
-    let slot = AGENT.get().recorder.get_or_init(|| {
-        is_first = true;
-        Mutex::default()
-    });
-    if !is_first {
+    if AGENT.get().was_tried.swap(true, AcqRel) {
         return;
     }
-    match try_to_start() {
-        Ok(None) => {}
-        Ok(Some(recorder)) => {
-            recorder.hub.switch(true);
-            *slot.lock() = Some(recorder.into());
-            // SAFETY: the library is never unloaded. Registered after CUPTI's own, this runs before it.
-            unsafe { libc::atexit(finish) };
-        }
-        Err(reason) => say(&format!("not recording: {reason}")),
-    }
-}
-
-fn try_to_start() -> Result<Option<Recorder>, String> {
     let (mut options, complaints) = Options::from_env();
     options.make_output_absolute();
     let process = identity::this_process();
     if !options.records_rank(process.rank) {
-        return Ok(None);
-    }
-    if AGENT.get().handed_over.load(Acquire) {
-        return Err("the job has started a profiler of its own".into());
+        return;
     }
     for (_, complaint) in complaints {
         say(&format!("{complaint}. Using the default"));
     }
+    let work = move || match try_to_start(&options, process) {
+        Ok(recorder) => {
+            recorder.hub.switch(true);
+            *AGENT.get().recorder.lock() = Some(recorder.into());
+            // SAFETY: the library is never unloaded. Registered after CUPTI's own, this runs before it.
+            unsafe { libc::atexit(finish) };
+        }
+        Err(reason) => say(&format!("not recording: {reason}")),
+    };
+    let has_ended = contain(|| guest::run_errand("kerntape-start", CUPTI_LIMIT, work));
+    AGENT.get().job_went_on.store(true, Release);
+    if has_ended == Some(false) {
+        say("CUPTI is slow to start. The job goes on, and is recorded once CUPTI is ready");
+    }
+}
+
+fn try_to_start(options: &Options, process: ProcessInfo) -> Result<Recorder, String> {
+    if AGENT.get().handed_over.load(Acquire) {
+        return Err("the job has started a profiler of its own".into());
+    }
     let capture = Some(Capture::start(options.cupti.as_deref()).map_err(|e| e.to_string())?);
-    let (options, span_backlog) = (&options, SPAN_BACKLOG_BYTES);
-    let started =
-        Recorder::start(Plan { options, process, capture, writes_files: true, span_backlog });
-    started.map(Some).map_err(|error| profiler::Error::NoThread(error).to_string())
+    let (from_ns, span_backlog) = (process.start_ns, SPAN_BACKLOG_BYTES);
+    let plan = Plan { options, process, capture, writes_files: true, span_backlog };
+    let recorder = Recorder::start(plan).map_err(|e| profiler::Error::NoThread(e).to_string())?;
+    if AGENT.get().job_went_on.load(Acquire) {
+        let gap = Gap { from_ns, to_ns: Some(clock::now_ns()), cause: GapCause::LateStart };
+        recorder.shared.lose_during(gap, 0);
+    }
+    Ok(recorder)
 }
 
 extern "C" fn finish() {
     contain(|| {
-        let recorder = AGENT.get().recorder.get()?.lock().take()?;
+        let recorder = AGENT.get().recorder.lock().take()?;
         recorder.finish();
         // The job's other threads may still be writing spans.
         mem::forget(recorder);
@@ -120,7 +127,7 @@ extern "C" fn finish() {
 }
 
 fn recorder() -> Option<Arc<Recorder>> {
-    AGENT.get().recorder.get()?.lock().clone()
+    AGENT.get().recorder.lock().clone()
 }
 
 /// For a profiler in this copy of the code: the agent's recorder, started now if CUDA has not done so.
@@ -129,29 +136,29 @@ pub(crate) fn join() -> Option<Arc<Recorder>> {
     recorder()
 }
 
-/// Call before passing on a call of the job's that changes CUPTI's state.
-pub fn hand_over() {
+/// Call before a call of the job's that changes CUPTI's state. Returns whether to pass it on.
+pub fn hand_over() -> bool {
+    if keeps_cupti() {
+        return false;
+    }
     let is_first = !AGENT.get().handed_over.swap(true, AcqRel);
     let had_cupti = match recorder() {
         Some(recorder) => is_first && recorder.hand_over(),
         None => profiler::hand_over(),
     };
     if had_cupti {
-        say("the job has started a profiler of its own, so recording of the GPU ends here");
+        say("the job has started a profiler of its own, so recording of the GPU ends here. \
+             To keep it going instead, set KERNTAPE_NO_HANDOVER=1");
     }
+    true
 }
 
-/// For a profiler that is linked into a program, with another copy of this code preloaded.
-pub(crate) fn ask_preloaded_agent_to_hand_over() {
-    if !IS_AGENT.load(Acquire) {
-        // SAFETY: only libkerntape.so has this name, with this signature, and it is never unloaded.
-        let found =
-            unsafe { Library::this().get::<extern "C" fn()>("kerntape_hand_over").map(|f| *f) };
-        found.into_iter().for_each(|hand_over| hand_over());
+/// Whether the user has asked for that, and the agent is recording or is still going to.
+fn keeps_cupti() -> bool {
+    let agent = AGENT.get();
+    let is_in_play = !agent.job_went_on.load(Acquire) || recorder().is_some();
+    IS_AGENT.load(Acquire) && !agent.handed_over.load(Acquire) && is_in_play && {
+        let options = Options::from_env().0;
+        !options.handover && options.records_rank(identity::this_process().rank)
     }
-}
-
-/// The other side of `ask_preloaded_agent_to_hand_over`.
-pub fn hand_over_if_preloaded() {
-    IS_AGENT.load(Acquire).then(hand_over);
 }

@@ -40,6 +40,7 @@
 #![warn(missing_docs)]
 
 mod capture;
+mod clock;
 #[cfg(feature = "cudarc")]
 pub mod cudarc;
 mod disk;

@@ -5,6 +5,7 @@ use std::error::Error;
 use std::ffi::{OsStr, OsString};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use bytesize::{ByteSize, GIB, MIB};
 
@@ -21,14 +22,18 @@ pub struct Options {
     /// The libcupti to use, in place of the one that the search finds.
     pub cupti: Option<PathBuf>,
     pub graph_trace: GraphTrace,
+    /// How long the GPU may make no progress before its unfinished work is recorded.
+    pub hang_timeout: Option<Duration>,
+    /// Whether a profiler that the job starts gets CUPTI.
+    pub handover: bool,
 }
 
 /// How replays of CUDA graphs are recorded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GraphTrace {
-    /// As `Node` for the first 2 million kernels, and from then on as `Graph`.
+    /// As `Node` until a graph's kernel lacks its timestamps, and from then on as `Graph`.
     Auto,
-    /// Each kernel. CUPTI 13.0 is reported to leak GPU memory for every one.
+    /// Each kernel.
     Node,
     /// One event for each replay.
     Graph,
@@ -55,6 +60,8 @@ impl Default for Options {
             ranks: Vec::new(),
             cupti: None,
             graph_trace: GraphTrace::Auto,
+            hang_timeout: Some(Duration::from_secs(20)),
+            handover: true,
         }
     }
 }
@@ -177,11 +184,7 @@ pub const SETTINGS: &[Setting] = &[
         value_name: None,
         help: "Write only the tape, and no Chrome trace",
         apply: |options, on| {
-            options.json = match on.to_ascii_lowercase().to_str() {
-                Some("1" | "true" | "yes" | "on") => false,
-                Some("0" | "false" | "no" | "off") => true,
-                _ => return Err("it must be 1 or 0"),
-            };
+            options.json = !parse_switch(on)?;
             Ok(())
         },
         show: |options| (!options.json).to_string(),
@@ -208,7 +211,7 @@ pub const SETTINGS: &[Setting] = &[
         short: None,
         value_name: Some("auto|node|graph"),
         help: "Record each kernel of a CUDA graph (node), or one event for each replay (graph). \
-               auto moves from the first to the second after 2 million kernels [default: auto]",
+               auto moves from the first to the second if timestamps go missing [default: auto]",
         apply: |options, mode| {
             let mut modes = [GraphTrace::Auto, GraphTrace::Node, GraphTrace::Graph].into_iter();
             let named = modes.find(|known| known.name() == mode);
@@ -217,7 +220,44 @@ pub const SETTINGS: &[Setting] = &[
         },
         show: |options| options.graph_trace.name().into(),
     },
+    Setting {
+        name: "hang-timeout",
+        short: None,
+        value_name: Some("TIME"),
+        help: "Record the GPU's unfinished work once it has made no progress for this long, \
+               or `off` [default: 20s]",
+        apply: |options, time| {
+            let expected = "it must be `off` or a time from 1s up, such as 20s or 5m";
+            let parse = || humantime::parse_duration(time.to_str()?).ok();
+            let parsed = parse().filter(|time| time.as_secs() > 0).ok_or(expected);
+            options.hang_timeout = (time != "off").then_some(parsed).transpose()?;
+            Ok(())
+        },
+        show: |options| {
+            let shown = |time| humantime::format_duration(time).to_string();
+            options.hang_timeout.map_or("off".into(), shown)
+        },
+    },
+    Setting {
+        name: "no-handover",
+        short: None,
+        value_name: None,
+        help: "Keep recording when the job starts its own profiler, which then sees no GPU",
+        apply: |options, on| {
+            options.handover = !parse_switch(on)?;
+            Ok(())
+        },
+        show: |options| (!options.handover).to_string(),
+    },
 ];
+
+fn parse_switch(on: &OsStr) -> Result<bool, &'static str> {
+    match on.to_ascii_lowercase().to_str() {
+        Some("1" | "true" | "yes" | "on") => Ok(true),
+        Some("0" | "false" | "no" | "off") => Ok(false),
+        _ => Err("it must be 1 or 0"),
+    }
+}
 
 fn parse_keep(size: &str) -> Option<u64> {
     match size {

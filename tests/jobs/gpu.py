@@ -3,6 +3,7 @@
 import ctypes
 import glob
 import os
+import threading
 import time
 from ctypes import byref, c_int, c_uint64, c_void_p
 
@@ -10,8 +11,10 @@ PTX = (
     b".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry spin(.param .u64 ns) { ret; }"
 )
 
+FIRST_FOLDER = os.getcwd()
+
 driver = None
-kernel = c_void_p()
+context, kernel = c_void_p(), c_void_p()
 
 
 def call(function, *arguments):
@@ -28,7 +31,7 @@ def init():
 
 def start():
     assert init() == 0
-    device, context, module = c_int(), c_void_p(), c_void_p()
+    device, module = c_int(), c_void_p()
     call("cuDeviceGet", byref(device), 0)
     call("cuDevicePrimaryCtxRetain", byref(context), device)
     call("cuCtxSetCurrent", context)
@@ -36,15 +39,40 @@ def start():
     call("cuModuleGetFunction", byref(kernel), module, b"spin")
 
 
-def launch(count=1, blocks=1):
-    """Run kernels of a microsecond, and wait for them."""
+def enqueue(count, nanoseconds, blocks=1, stream=None):
     if not kernel:
         start()
-    nanoseconds = c_uint64(1000)
-    parameters = (c_void_p * 1)(ctypes.addressof(nanoseconds))
+    call("cuCtxSetCurrent", context)
+    length = c_uint64(nanoseconds)
+    parameters = (c_void_p * 1)(ctypes.addressof(length))
     for _ in range(count):
-        call("cuLaunchKernel", kernel, blocks, 1, 1, 32, 1, 1, 0, None, parameters, None)
+        call("cuLaunchKernel", kernel, blocks, 1, 1, 32, 1, 1, 0, stream, parameters, None)
+
+
+def wait():
     call("cuCtxSynchronize")
+
+
+def launch(count=1, blocks=1):
+    """Run kernels of a microsecond, and wait for them."""
+    enqueue(count, 1000, blocks)
+    wait()
+
+
+def new_stream():
+    stream, non_blocking = c_void_p(), 1
+    call("cuStreamCreate", byref(stream), non_blocking)
+    return stream
+
+
+def in_background(work):
+    """Repeat `work` on another thread until the process ends."""
+
+    def repeat():
+        while True:
+            work()
+
+    threading.Thread(target=repeat, daemon=True).start()
 
 
 def loaded_cuptis():
@@ -52,11 +80,19 @@ def loaded_cuptis():
         return sorted({line.split()[-1] for line in maps if "libcupti" in line})
 
 
+def has_tape():
+    tapes = os.path.join(FIRST_FOLDER, os.environ["KERNTAPE_OUTPUT"], f"*-{os.getpid()}.tape")
+    return any(os.path.getsize(tape) for tape in glob.glob(tapes))
+
+
+def await_that(holds):
+    deadline = time.monotonic() + 60
+    while not holds():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
 def await_tape():
     """Wait until the agent, on its own timer, has written some events."""
-    deadline = time.monotonic() + 60
-    tapes = os.path.join(os.environ["KERNTAPE_OUTPUT"], f"*-{os.getpid()}.tape")
-    while not any(os.path.getsize(tape) for tape in glob.glob(tapes)):
-        assert time.monotonic() < deadline, "no tape was written"
-        time.sleep(0.02)
+    await_that(has_tape)
     time.sleep(1)

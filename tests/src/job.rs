@@ -1,5 +1,7 @@
 use std::ffi::OsStr;
 use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
@@ -9,6 +11,9 @@ use xtask::cuda::Release;
 use xtask::{paths, release, sim};
 
 use crate::trace::Trace;
+
+/// A job that hangs dies of SIGALRM after this long.
+const TIME_LIMIT_SECONDS: u32 = 300;
 
 /// A program to run on the simulator with the agent preloaded, in a folder of its own.
 pub struct Job {
@@ -31,6 +36,7 @@ impl Job {
         let kept = std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "HOME");
         command.current_dir(root.path()).env_clear().envs(kept);
         Job { command, root }
+            .time_limit(TIME_LIMIT_SECONDS)
             .env("LD_PRELOAD", release::artifact("libkerntape.so").unwrap())
             .env("KERNTAPE_OUTPUT", "out")
             .cupti(Release::DEFAULT)
@@ -71,8 +77,26 @@ impl Job {
         self.env("LD_LIBRARY_PATH", sim::build(release).unwrap())
     }
 
+    pub fn time_limit(mut self, seconds: u32) -> Job {
+        let set_alarm = move || {
+            // SAFETY: the call has no preconditions.
+            unsafe { libc::alarm(seconds) };
+            Ok(())
+        };
+        // SAFETY: the call is safe between fork and exec.
+        unsafe { self.command.pre_exec(set_alarm) };
+        self
+    }
+
     pub fn with_ledger(self) -> Job {
-        self.env("CUDA_SIM_LEDGER", "ledger")
+        let folder = self.root().join("ledger");
+        self.env("CUDA_SIM_LEDGER", folder)
+    }
+
+    /// Also preloads `tests/jobs/faults.c`, with one of its variables.
+    pub fn with_fault(self, variable: &str, value: &str) -> Job {
+        let libraries = [library("faults"), release::artifact("libkerntape.so").unwrap()];
+        self.env("LD_PRELOAD", std::env::join_paths(libraries).unwrap()).env(variable, value)
     }
 
     /// The job's working directory.
@@ -93,6 +117,21 @@ impl Job {
         assert!(outcome.status.success(), "{}\n{}", outcome.status, outcome.stderr);
         outcome
     }
+}
+
+/// Compiles `tests/jobs/NAME.c` into a shared library.
+pub fn library(name: &str) -> PathBuf {
+    let source = paths::workspace().join(format!("tests/jobs/{name}.c"));
+    let mut content = DefaultHasher::new();
+    fs::read(&source).unwrap().hash(&mut content);
+    let folder = paths::target().join(format!("jobs/{name}-{:016x}", content.finish()));
+    let compile = |folder: &Path| {
+        let mut cc = Command::new("cc");
+        cc.args(["-Wall", "-Werror", "-shared", "-fPIC", "-o"]).arg(folder.join("job.so"));
+        anyhow::ensure!(cc.arg(&source).status()?.success(), "{name}.c does not compile");
+        Ok(())
+    };
+    paths::fill_once(folder, compile).unwrap().join("job.so")
 }
 
 impl Outcome {

@@ -2,6 +2,8 @@
 
 pub mod corpus;
 mod job;
+mod recorded;
 pub mod trace;
 
-pub use job::{Job, Outcome};
+pub use job::{Job, Outcome, library};
+pub use recorded::Recorded;

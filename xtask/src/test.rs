@@ -10,11 +10,17 @@ use anyhow::Result;
 use crate::cuda::RELEASES;
 use crate::{downloads, paths, process, python};
 
+/// How the slowest tests' names begin.
+const RELEASE_CHECKS: &str = "release_checks::";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Also test against NVIDIA's libraries, PyTorch, Perfetto, HTA and $KERNTAPE_CORPUS.
     #[arg(long)]
     full: bool,
+    /// Run only the slow rest: the long stress test, the soak, valgrind and fuzzing.
+    #[arg(long, conflicts_with = "full")]
+    release_checks: bool,
     /// Run only the tests with this in their name.
     filter: Option<String>,
 }
@@ -26,11 +32,15 @@ pub fn run(args: &Args) -> Result<()> {
         command
     };
     let mut command = cargo_test();
+    if args.release_checks {
+        let filter = format!("{RELEASE_CHECKS}{}", args.filter.as_deref().unwrap_or_default());
+        return process::run(command.args(["--tests", "--", "--ignored", "--nocapture", &filter]));
+    }
     command.arg("--").args(&args.filter);
     let lacks_corpus = args.full && env::var_os(paths::CORPUS_VARIABLE).is_none();
     if args.full {
         download()?;
-        command.arg("--include-ignored");
+        command.args(["--include-ignored", "--skip", RELEASE_CHECKS]);
     }
     if lacks_corpus {
         command.args(["--skip", "corpus"]);
@@ -44,6 +54,7 @@ pub fn run(args: &Args) -> Result<()> {
     if !args.full {
         println!("Skipped: the tests shown above as ignored. `--full` runs them.");
     }
+    println!("Skipped: the slow tests in {RELEASE_CHECKS}. `--release-checks` runs them.");
     println!("Skipped: the hardware suite on a GPU. `cargo xtask gpu-bundle` builds it.");
     Ok(())
 }

@@ -84,7 +84,7 @@ fn every_case_passes_or_names_the_framework_that_it_lacks() {
         assert_eq!(results.cases[case]["verdict"], "passed", "{case}");
     }
     for case in results.with_verdict("skipped") {
-        assert!(results.reason(case).starts_with("not installed: torch"), "{case}");
+        assert!(results.reason(case).starts_with("not installed: "), "{case}");
     }
     // A time from the simulator must never pass for a target that was met.
     assert_eq!(results.cases["cheap/launch"]["verdict"], "recorded");
@@ -124,11 +124,20 @@ fn a_case_that_hangs_is_killed_and_the_next_one_runs() {
     }
 }
 
+fn run_python_tests(file: &str) {
+    let mut suite = Suite::new("python3", Release::DEFAULT);
+    let tests = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(file);
+    process::run(suite.command.env("PYTHONPATH", suite.folder.path()).arg(tests)).unwrap();
+}
+
 #[test]
 fn the_comparisons_notice_wrong_traces() {
-    let mut suite = Suite::new("python3", Release::DEFAULT);
-    let tests = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/wrong_traces.py");
-    process::run(suite.command.env("PYTHONPATH", suite.folder.path()).arg(tests)).unwrap();
+    run_python_tests("wrong_traces.py");
+}
+
+#[test]
+fn buffers_captured_on_hardware_give_their_jobs_work() {
+    run_python_tests("captured.py");
 }
 
 /// torch.compile is off, as compiling for the CPU alone would take two minutes.
@@ -143,7 +152,8 @@ fn rehearse_with_pytorch(parts: &str) -> Results {
 #[ignore = "full: needs PyTorch"]
 fn the_pytorch_cases_of_right_and_safe_run_on_cpu_tensors() {
     let results = rehearse_with_pytorch("right safe");
-    assert_eq!(results.with_verdict("skipped"), ["right/cupy", "right/jax", "right/two-gpus"]);
+    let skipped = ["right/cupy", "right/jax", "right/two-gpus", "safe/own-jax-profiler"];
+    assert_eq!(results.with_verdict("skipped"), skipped);
     assert_eq!(results.cases["safe/own-profiler"]["verdict"], "rehearsed");
 }
 

@@ -2,12 +2,11 @@
 
 mod api;
 mod handover;
+mod loader;
+mod lookups;
 mod python;
 
-use std::ffi::{CStr, OsStr, c_int, c_void};
-use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::ffi::c_int;
 
 use agent::injection::{self, contain};
 
@@ -20,7 +19,7 @@ extern "C" fn on_load() {
     std::panic::set_hook(Box::new(|_| {}));
     contain(|| {
         // All are read before any is set: bash hides the environment after the first change.
-        for (variable, value) in injection::environment(own_path()?) {
+        for (variable, value) in injection::environment(loader::own_path_if_first()?) {
             // SAFETY: a preloaded library's constructor runs before the job has any threads.
             unsafe { std::env::set_var(variable, value) };
         }
@@ -33,15 +32,4 @@ extern "C" fn on_load() {
 extern "C" fn InitializeInjection() -> c_int {
     contain(injection::start);
     1
-}
-
-fn own_path() -> Option<&'static Path> {
-    let mut library = MaybeUninit::<libc::Dl_info>::uninit();
-    // SAFETY: on success the loader fills the struct, with a name that lives as long as we do.
-    unsafe {
-        (libc::dladdr(on_load as *const c_void, library.as_mut_ptr()) != 0).then(|| {
-            let name = CStr::from_ptr(library.assume_init().dli_fname);
-            Path::new(OsStr::from_bytes(name.to_bytes()))
-        })
-    }
 }

@@ -15,12 +15,12 @@ const POOLED: usize = 8;
 /// On a busy GPU a buffer only comes back when it is full, so this is how stale a tape can be.
 const TIME_TO_FILL: Duration = Duration::from_millis(250);
 
-/// Made of words, as CUPTI needs them aligned. The last is not lent, and holds a stamp.
+/// Made of words, as CUPTI needs them aligned.
 pub struct Buffer(Box<[u64]>);
 
 impl Buffer {
     pub fn new(bytes: usize) -> Buffer {
-        Buffer(vec![0; bytes / size_of::<u64>() + 1].into())
+        Buffer(vec![0; bytes / size_of::<u64>()].into())
     }
 
     pub fn smallest() -> Buffer {
@@ -28,16 +28,12 @@ impl Buffer {
     }
 
     pub fn size(&self) -> usize {
-        size_of_val(&*self.0) - size_of::<u64>()
+        size_of_val(&*self.0)
     }
 
     pub fn bytes(&self) -> &[u8] {
         // SAFETY: these are the words' own bytes.
         unsafe { slice::from_raw_parts(self.0.as_ptr().cast(), self.size()) }
-    }
-
-    pub fn stamp(&mut self) -> &mut u64 {
-        &mut self.0[self.0.len() - 1]
     }
 
     pub fn lend(self) -> (*mut u8, usize) {
@@ -48,9 +44,20 @@ impl Buffer {
     /// # Safety
     /// The parts must be from [`Buffer::lend`], and the borrower must be done with them.
     pub unsafe fn reclaim(start: *mut u8, size: usize) -> Buffer {
-        let words = ptr::slice_from_raw_parts_mut(start.cast(), size / size_of::<u64>() + 1);
+        let words = ptr::slice_from_raw_parts_mut(start.cast(), size / size_of::<u64>());
         // SAFETY: the caller's promise.
         Buffer(unsafe { Box::from_raw(words) })
+    }
+
+    /// The borrower may be writing, so a record can be only partly there.
+    ///
+    /// # Safety
+    /// The parts must be from [`Buffer::lend`], and not be reclaimed meanwhile.
+    pub unsafe fn copy_of_lent(address: usize, size: usize) -> Buffer {
+        let start = ptr::with_exposed_provenance::<u64>(address);
+        // SAFETY: the caller's promise.
+        let word = |index| unsafe { start.add(index).read_volatile() };
+        Buffer((0..size / size_of::<u64>()).map(word).collect())
     }
 }
 

@@ -4,12 +4,11 @@ mod buffer;
 mod calls;
 mod devices;
 mod exchange;
-mod lending;
+mod loans;
 pub mod search;
 
 use std::path::{Path, PathBuf};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::sync::OnceLock;
 
 use cupti_sys::bindings::*;
 use cupti_sys::{Cupti, Driver, Subscriber};
@@ -17,10 +16,11 @@ use trace_model::{ApiDomain, DeviceProperties};
 
 use crate::labels;
 
-pub use calls::ListedCall;
+pub use calls::{ListedCall, PING};
 pub use exchange::Exchange;
 
-/// Plain KERNEL would make the job's kernels run one at a time.
+/// Plain KERNEL would make the job's kernels run one at a time. Without the copies and memsets, a
+/// graph that has any leaks GPU memory at each replay.
 const DEVICE_KINDS: [CUpti_ActivityKind; 5] = [
     CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
     CUPTI_ACTIVITY_KIND_MEMCPY,
@@ -29,8 +29,12 @@ const DEVICE_KINDS: [CUpti_ActivityKind; 5] = [
     CUPTI_ACTIVITY_KIND_SYNCHRONIZATION,
 ];
 
-/// How long work that is still running at the end may take to finish.
-const LAST_WORK: Duration = Duration::from_millis(200);
+static ATTACHED: OnceLock<PathBuf> = OnceLock::new();
+
+/// The copy of libcupti that has been made to attach to the driver, which then serves no other.
+pub fn attached_cupti() -> Option<&'static Path> {
+    ATTACHED.get().map(PathBuf::as_path)
+}
 
 /// Why recording cannot start. Each message ends with the fix.
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +49,8 @@ pub enum Error {
     NoCupti(u32),
     #[error("cannot use {0}: {1}. Name another libcupti in KERNTAPE_CUPTI")]
     BadCupti(PathBuf, cupti_sys::Error),
+    #[error("{0} does not name the driver's functions. Name another libcupti in KERNTAPE_CUPTI")]
+    NoNames(PathBuf),
     #[error("another profiler is using CUPTI. Run the job without it")]
     Taken,
     #[error("{1}. Check that nvidia-smi shows a GPU, and that its driver is new enough for {0}")]
@@ -60,7 +66,6 @@ pub struct Capture {
     exchange: &'static Exchange,
     calls: Vec<ListedCall>,
     enabled_kinds: Vec<CUpti_ActivityKind>,
-    enabled_calls: Vec<ListedCall>,
     traces_whole_graphs: bool,
 }
 
@@ -77,6 +82,7 @@ impl Capture {
         };
         // If this fails, further calls can crash.
         let subscriber = cupti.subscribe().map_err(refused)?;
+        ATTACHED.get_or_init(|| path.clone());
 
         let mut capture = Capture {
             cupti,
@@ -86,9 +92,12 @@ impl Capture {
             exchange: Exchange::of(cupti),
             calls: calls::listed(&cupti),
             enabled_kinds: Vec::new(),
-            enabled_calls: Vec::new(),
             traces_whole_graphs: false,
         };
+        capture.exchange.claim();
+        if !calls::has_launches(&capture.calls) {
+            return Err(Error::NoNames(path));
+        }
         cupti.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM).map_err(refused)?;
         capture.exchange.register().map_err(refused)?;
         capture.resume().map_err(refused)?;
@@ -119,38 +128,33 @@ impl Capture {
 
     /// Whether the job has made a call that CUPTI recorded.
     pub fn is_active(&self) -> bool {
-        self.exchange.was_used()
+        self.exchange.callbacks() > 0
     }
 
-    /// From now on a graph's replay is one record. CUPTI cannot go back to its kernels.
+    /// From now on a graph's replay is one record.
     pub fn trace_whole_graphs(&mut self) -> Result<(), cupti_sys::Error> {
         self.enable_kind(CUPTI_ACTIVITY_KIND_GRAPH_TRACE).map(|()| self.traces_whole_graphs = true)
     }
 
-    /// Collects the buffers whose work has ended or, if `forced`, all. Returns how many records
-    /// CUPTI has dropped since the last flush.
-    pub fn flush(&self, forced: bool) -> u64 {
-        if !self.is_active() {
-            return 0;
-        }
-        // What a failed flush leaves with CUPTI is counted at the end, by its bytes.
-        drop(self.exchange.flush(forced));
-        self.cupti.take_dropped_records().unwrap_or(0)
+    /// Collects the buffers whose work has ended or, if `forced`, all. Returns whether it did.
+    pub fn flush(&self, forced: bool) -> bool {
+        !self.is_active() || self.exchange.flush(forced).is_ok()
     }
 
-    /// Collects every record. Returns as [`Self::flush`].
-    pub fn stop(mut self) -> u64 {
-        let deadline = Instant::now() + LAST_WORK;
-        let mut dropped = self.flush(false);
-        while self.exchange.lent_bytes() > 0 && Instant::now() < deadline {
-            thread::sleep(LAST_WORK / 40);
-            dropped += self.flush(false);
-        }
-        self.pause();
-        dropped + self.flush(true)
+    /// How many records CUPTI has dropped since it last told.
+    pub fn take_dropped_records(&self) -> Option<u64> {
+        if self.is_active() { self.cupti.take_dropped_records().ok() } else { Some(0) }
+    }
+
+    /// Makes the call [`PING`], and returns whether the driver took it.
+    pub fn ping(&self) -> bool {
+        self.driver.name(0).is_ok()
     }
 
     pub fn resume(&mut self) -> Result<(), cupti_sys::Error> {
+        if self.exchange.is_abandoned() {
+            return Ok(());
+        }
         if self.traces_whole_graphs {
             self.trace_whole_graphs()?;
         }
@@ -165,25 +169,28 @@ impl Capture {
         Ok(())
     }
 
-    /// Where CUPTI cannot record single functions it records all, and the pipeline filters.
+    /// Once a context exists, enabling single functions has no effect, so all are enabled and most are
+    /// disabled again. Where CUPTI cannot do that, the pipeline filters.
     fn enable_calls(
         &mut self,
         domain: ApiDomain,
         kind: CUpti_ActivityKind,
     ) -> Result<(), cupti_sys::Error> {
-        for &call in self.calls.iter().filter(|call| call.domain == domain) {
-            if self.cupti.set_call(calls::cupti_domain(domain), call.id, true).is_err() {
-                return self.enable_kind(kind);
+        self.enable_kind(kind)?;
+        let cupti_domain = calls::cupti_domain(domain);
+        for id in calls::unlisted(&self.cupti, domain, &self.calls) {
+            let refusal = self.cupti.set_call(cupti_domain, id, false).err();
+            if let Some(cupti_sys::Error::Call { code: CUPTI_ERROR_NOT_SUPPORTED, .. }) = refusal {
+                break;
             }
-            self.enabled_calls.push(call);
         }
         Ok(())
     }
 
     /// CUPTI makes no records until [`Self::resume`].
     pub fn pause(&mut self) {
-        for call in self.enabled_calls.drain(..) {
-            drop(self.cupti.set_call(calls::cupti_domain(call.domain), call.id, false));
+        if self.exchange.is_abandoned() {
+            return;
         }
         for kind in self.enabled_kinds.drain(..) {
             drop(self.cupti.set_kind(kind, false));
@@ -195,7 +202,9 @@ impl Drop for Capture {
     fn drop(&mut self) {
         labels::set_cupti(None);
         self.pause();
-        drop(self.cupti.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT));
+        if !self.exchange.is_abandoned() {
+            drop(self.cupti.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT));
+        }
         drop(self.cupti.unsubscribe(&self.subscriber));
     }
 }

@@ -12,6 +12,7 @@ use super::Piece;
 
 /// The job needs the disk for its checkpoints. A small disk keeps a twentieth free instead.
 const RESERVE_BYTES: u64 = 1 << 30;
+const MIN_KEEP_BYTES: u64 = 1 << 20;
 const CHROME_BYTES_PER_EVENT: u64 = 500;
 
 pub struct Folder {
@@ -24,6 +25,7 @@ pub struct Folder {
     next_number: u32,
     /// Whether the last segment has had every piece meant for it.
     is_unbroken: bool,
+    size_and_free_bytes: fn(&Path) -> io::Result<[u64; 2]>,
 }
 
 struct Segment {
@@ -34,13 +36,27 @@ struct Segment {
 impl Folder {
     /// Touches nothing until there is something to write.
     pub fn new(path: PathBuf, stem: String, keep: u64) -> Folder {
-        let segments = VecDeque::new();
-        Folder { path, stem, is_claimed: false, keep, segments, next_number: 0, is_unbroken: false }
+        Folder {
+            path,
+            stem,
+            is_claimed: false,
+            keep,
+            segments: VecDeque::new(),
+            next_number: 0,
+            is_unbroken: false,
+            size_and_free_bytes,
+        }
     }
 
     pub fn append(&mut self, piece: &Piece) -> io::Result<()> {
-        let result = self.try_append(piece);
+        let was_unbroken = std::mem::take(&mut self.is_unbroken);
+        let result = self.try_append(piece, was_unbroken);
         self.is_unbroken = result.is_ok();
+        if result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::QuotaExceeded) {
+            // No call tells how much of a quota is left, and the job needs some of it.
+            self.keep = (self.held_bytes() / 2).max(MIN_KEEP_BYTES);
+            self.delete_oldest(0, 1);
+        }
         result.map_err(|error| self.named(error))
     }
 
@@ -51,7 +67,9 @@ impl Folder {
     /// The trace only gets its name once it is whole.
     pub fn write_chrome(&mut self, process: &ProcessInfo, tail: &[Vec<u8>]) -> io::Result<PathBuf> {
         let tape = Tape::open(tail.iter().map(Vec::as_slice))?;
-        self.make_room(tape.event_count() * CHROME_BYTES_PER_EVENT).map_err(|e| self.named(e))?;
+        let bytes = tape.event_count() * CHROME_BYTES_PER_EVENT;
+        let checked = self.claim().and_then(|()| self.check_room(bytes));
+        checked.map_err(|error| self.named(error))?;
         let whole = self.path.join(chrome_name(&self.stem));
         let partial = self.path.join(partial_chrome_name(&self.stem));
         create(&partial, |file| {
@@ -65,9 +83,13 @@ impl Folder {
     }
 
     /// No descriptor stays open between pieces, for the job to close on a kernel where we share them.
-    fn try_append(&mut self, piece: &Piece) -> io::Result<()> {
+    fn try_append(&mut self, piece: &Piece, is_unbroken: bool) -> io::Result<()> {
         let bytes = piece.bytes.len() as u64;
-        self.delete_oldest(bytes, usize::from(!piece.begins_segment));
+        if !is_unbroken {
+            self.claim()?;
+        }
+        let spared = usize::from(!piece.begins_segment);
+        self.delete_oldest(bytes, spared);
         self.make_room(bytes)?;
         if piece.begins_segment {
             let path = self.path.join(segment_name(&self.stem, self.next_number));
@@ -76,7 +98,7 @@ impl Folder {
             self.segments.push_back(Segment { path, bytes });
             return Ok(());
         }
-        let segment = self.segments.back_mut().filter(|_| self.is_unbroken);
+        let segment = self.segments.back_mut().filter(|_| is_unbroken);
         let segment = segment.ok_or_else(|| io::Error::other("an earlier write failed"))?;
         segment.bytes += bytes;
         File::options().append(true).open(&segment.path)?.write_all(&piece.bytes)
@@ -84,8 +106,16 @@ impl Folder {
 
     /// Stays within `keep` after `incoming` more bytes, but spares the last `spared` segments.
     fn delete_oldest(&mut self, incoming: u64, spared: usize) {
-        let mut total = incoming + self.segments.iter().map(|segment| segment.bytes).sum::<u64>();
-        while total > self.keep
+        self.shrink_to(self.keep.saturating_sub(incoming), spared);
+    }
+
+    fn held_bytes(&self) -> u64 {
+        self.segments.iter().map(|segment| segment.bytes).sum()
+    }
+
+    fn shrink_to(&mut self, bytes: u64, spared: usize) {
+        let mut total = self.held_bytes();
+        while total > bytes
             && self.segments.len() > spared
             && let Some(oldest) = self.segments.pop_front()
         {
@@ -95,26 +125,51 @@ impl Folder {
         }
     }
 
-    fn make_room(&mut self, bytes: u64) -> io::Result<()> {
-        if !self.is_unbroken {
-            fs::create_dir_all(&self.path)?;
-        }
+    fn claim(&mut self) -> io::Result<()> {
+        fs::create_dir_all(&self.path)?;
         if !self.is_claimed {
             self.stem = unused_stem(&self.path, &self.stem)?;
             self.is_claimed = true;
         }
-        let disk = rustix::fs::statvfs(&self.path)?;
-        let [size, free] = [disk.f_blocks, disk.f_bavail].map(|n| n.saturating_mul(disk.f_frsize));
-        // Some network file systems give no size.
-        if size > 0 && free < bytes + RESERVE_BYTES.min(size / 20) {
-            return Err(io::Error::new(io::ErrorKind::StorageFull, "the disk is nearly full"));
-        }
         Ok(())
+    }
+
+    /// On a full disk the newest events take the place of the oldest, if that is enough.
+    fn make_room(&mut self, bytes: u64) -> io::Result<()> {
+        let lacking = self.lacking_bytes(bytes)?;
+        let last = self.segments.back().map_or(0, |segment| segment.bytes);
+        match self.held_bytes().checked_sub(lacking) {
+            Some(rest) if rest >= last => {
+                self.shrink_to(rest, 1);
+                Ok(())
+            }
+            _ => self.check_room(bytes),
+        }
+    }
+
+    fn check_room(&self, bytes: u64) -> io::Result<()> {
+        match self.lacking_bytes(bytes)? {
+            0 => Ok(()),
+            _ => Err(io::Error::new(io::ErrorKind::StorageFull, "the disk is nearly full")),
+        }
+    }
+
+    /// How far `bytes` more would reach into the disk's reserve.
+    fn lacking_bytes(&self, bytes: u64) -> io::Result<u64> {
+        let [size, free] = (self.size_and_free_bytes)(&self.path)?;
+        // Some network file systems give no size.
+        let needed = if size == 0 { 0 } else { bytes + RESERVE_BYTES.min(size / 20) };
+        Ok(needed.saturating_sub(free))
     }
 
     fn named(&self, error: io::Error) -> io::Error {
         io::Error::new(error.kind(), format!("{}: {error}", self.path.display()))
     }
+}
+
+fn size_and_free_bytes(folder: &Path) -> io::Result<[u64; 2]> {
+    let disk = rustix::fs::statvfs(folder)?;
+    Ok([disk.f_blocks, disk.f_bavail].map(|blocks| blocks.saturating_mul(disk.f_frsize)))
 }
 
 /// Makes a new file, which is removed again unless `fill` succeeds.
@@ -161,6 +216,22 @@ mod tests {
             folder.append(&piece(bytes, begins)).unwrap();
         }
         assert_eq!(files(root.path()), [("a.1.tape".into(), 40), ("a.2.tape".into(), 15)]);
+    }
+
+    #[test]
+    fn at_the_disks_reserve_the_oldest_segments_go_but_only_if_that_helps() {
+        let root = tempfile::tempdir().unwrap();
+        let mut folder = Folder::new(root.path().into(), "a".into(), u64::MAX);
+        folder.size_and_free_bytes =
+            |path| Ok([200, 200 - files(path).iter().map(|(_, bytes)| bytes).sum::<u64>()]);
+        (0..4).for_each(|_| folder.append(&piece(60, true)).unwrap());
+        let kept = ["a.1.tape", "a.2.tape", "a.3.tape"].map(|name| (name.to_owned(), 60));
+        assert_eq!(files(root.path()), kept);
+        assert_eq!(
+            folder.append(&piece(140, false)).unwrap_err().kind(),
+            io::ErrorKind::StorageFull
+        );
+        assert_eq!(files(root.path()), kept);
     }
 
     #[test]

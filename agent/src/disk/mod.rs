@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Duration;
 use std::{fs, io};
 
@@ -18,6 +18,8 @@ use crate::guest::{self, Actor};
 use crate::recorder::Shared;
 
 const CATCH_UP: Duration = Duration::from_secs(2);
+/// A minute of tape for the busiest of real jobs.
+const MAX_QUEUED_BYTES: usize = 32 << 20;
 
 /// Some whole chunks of the tape.
 pub struct Piece {
@@ -41,6 +43,7 @@ pub struct Written {
 
 pub struct Disk {
     thread: Actor<Folder>,
+    queued_bytes: Arc<AtomicUsize>,
     failures: Arc<Failures>,
 }
 
@@ -74,18 +77,22 @@ impl Disk {
                 std::thread::park();
             }
         })?;
-        Ok(Disk { thread, failures: Arc::default() })
+        Ok(Disk { thread, queued_bytes: Arc::default(), failures: Arc::default() })
     }
 
     /// Never waits: if the disk is too far behind, the piece is lost.
     pub fn append(&self, piece: Piece) {
         let (failures, events) = (self.failures.clone(), piece.events);
+        let (queued, bytes) = (self.queued_bytes.clone(), piece.bytes.len());
         let job = move |folder: &mut Folder| {
-            if let Err(error) = folder.append(&piece) {
+            if let Err(error) = contained(|| folder.append(&piece)) {
                 failures.add(events, &error);
             }
+            queued.fetch_sub(bytes, Relaxed);
         };
-        if !self.thread.post(job) {
+        if self.queued_bytes.fetch_add(bytes, Relaxed) > MAX_QUEUED_BYTES || !self.thread.post(job)
+        {
+            self.queued_bytes.fetch_sub(bytes, Relaxed);
             self.fail(events, &"the disk does not keep up");
         }
     }
@@ -130,7 +137,7 @@ impl Disk {
     /// Writes the Chrome trace after all that is queued. `None` if that takes longer than `limit`.
     pub fn finish(&self, Trace { process, tail }: Trace, limit: Duration) -> Option<Written> {
         self.thread.ask(limit, move |folder| {
-            let chrome = tail.map(|tail| folder.write_chrome(&process, &tail));
+            let chrome = tail.map(|tail| contained(|| folder.write_chrome(&process, &tail)));
             Written { tape: folder.oldest_segment(), chrome }
         })
     }
@@ -138,4 +145,8 @@ impl Disk {
     pub fn stop(&self, limit: Duration) {
         self.thread.finish(limit);
     }
+}
+
+fn contained<T>(work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    guest::catch(work).unwrap_or_else(|fault| Err(io::Error::other(fault)))
 }

@@ -8,8 +8,8 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::{Stop, Worker};
 
-/// For the disk this is 25 seconds of tape, or at most about 40 MB.
-const MAX_QUEUED_JOBS: usize = 128;
+/// For the disk this is several minutes of tape.
+const MAX_QUEUED_JOBS: usize = 2048;
 
 type Job<State> = Box<dyn FnOnce(&mut State) + Send>;
 

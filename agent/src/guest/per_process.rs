@@ -1,9 +1,10 @@
 //! A static that a forked child finds fresh.
 
-use std::sync::OnceLock;
+use once_cell::race::OnceBox;
 
 /// The child never touches its parent's value, whose locks and threads did not survive the fork.
-pub struct PerProcess<T>(OnceLock<Box<Link<T>>>);
+/// Making a value takes no lock either.
+pub struct PerProcess<T>(OnceBox<Link<T>>);
 
 struct Link<T> {
     pid: u32,
@@ -13,7 +14,7 @@ struct Link<T> {
 
 impl<T: Default> PerProcess<T> {
     pub const fn new() -> Self {
-        PerProcess(OnceLock::new())
+        PerProcess(OnceBox::new())
     }
 
     pub fn get(&self) -> &T {

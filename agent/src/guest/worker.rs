@@ -50,7 +50,7 @@ impl<T> Worker<T> {
     /// Asks it to stop, and gives its result, unless it panicked, is late or has given it already.
     pub fn finish(&self, limit: Duration) -> Option<T> {
         self.ask_to_stop();
-        self.result.recv_timeout(limit).ok()?.map_err(|fault| super::say(&fault)).ok()
+        self.result.recv_timeout(limit).ok()?.map_err(|fault| super::report(&fault)).ok()
     }
 }
 

@@ -1,11 +1,11 @@
-//! Turns the CPU counter's ticks into CUPTI's time.
+//! Turns the CPU counter's ticks into the recording's time.
 //!
 //! The system clock is steered as the job runs, so no one rate holds. Ticks are placed on the
 //! straight line between the two nearest readings of both clocks.
 
 use std::collections::VecDeque;
 
-use crate::identity::now_ns;
+use crate::clock::now_ns;
 
 /// A few seconds' worth for a pipeline that is busy, and more for one that is not.
 const MAX_READINGS: usize = 1 << 14;
@@ -29,7 +29,6 @@ struct Stretch {
 impl Stretch {
     fn new(from: Reading, to: Reading) -> Stretch {
         let ticks = to.ticks.saturating_sub(from.ticks).max(1);
-        // A clock that was set back stands still here, so that spans keep their order.
         let ns = u128::from(to.ns.saturating_sub(from.ns));
         Stretch { from, ticks, ns_per_tick: ((ns << RATE_BITS) / u128::from(ticks)) as u64 }
     }
@@ -94,11 +93,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn ticks_follow_a_clock_that_changes_its_rate_and_is_set_back() {
+    fn ticks_follow_a_clock_that_changes_its_rate() {
         let mut timeline = Timeline::new(Box::leak(Box::new(quanta::Clock::mock().0)));
-        let readings = [(100, 5000), (300, 5100), (400, 5300), (500, 1000), (600, 1100)];
+        let readings = [(100, 5000), (300, 5100), (400, 5300)];
         timeline.readings = readings.map(|(ticks, ns)| Reading { ticks, ns }).into();
-        let times = [200, 350, 100, 299, 450, 550, 0].map(|ticks| timeline.time(ticks));
-        assert_eq!(times, [5050, 5200, 5000, 5099, 5300, 1050, 5000]);
+        let times = [200, 350, 100, 299, 0].map(|ticks| timeline.time(ticks));
+        assert_eq!(times, [5050, 5200, 5000, 5099, 5000]);
     }
 }

@@ -16,7 +16,7 @@ use super::entry::{Entry, Record, Tokens, log_of};
 use super::hub::{Begun, Chunk, Hub};
 use super::nesting::{Nesting, STEP_PATIENCE_NS};
 use super::{Allocation, site};
-use crate::identity::now_ns;
+use crate::clock::now_ns;
 
 pub struct Reader {
     hub: Arc<Hub>,

@@ -9,18 +9,20 @@ use trace_model::{
 };
 
 use super::key::{Cache, Key};
-use crate::capture::ListedCall;
+use crate::capture::{ListedCall, PING};
+use crate::clock::Steps;
 
 const MAX_KNOWN_WORKS: usize = 1 << 15;
 const MAX_EARLY_WAITS: usize = 1 << 12;
 
-/// What was not turned into an event, and how many kernels were nodes of graphs.
+/// What was not turned into an event.
 #[derive(Default)]
 pub struct Tally {
     pub filtered: u64,
     pub no_timestamp: u64,
     pub unreadable_bytes: u64,
-    pub graph_kernels: u64,
+    pub has_untimed_graph: bool,
+    pub has_ping: bool,
 }
 
 pub struct Decoder {
@@ -39,6 +41,9 @@ pub struct Decoder {
     last_thread: u32,
     /// When the buffer at hand was taken from CUPTI, if that was by force.
     forced_at: Option<u64>,
+    pub steps: Steps,
+    /// Whether the wall clock has been set, so that no timestamp can be taken as it is.
+    has_steps: bool,
     pub tally: Tally,
 }
 
@@ -97,6 +102,8 @@ impl Decoder {
             threads: Vec::new(),
             last_thread: 0,
             forced_at: None,
+            steps: Steps::new(),
+            has_steps: false,
             tally: Tally::default(),
         };
         decoder.move_to(dictionary);
@@ -123,6 +130,8 @@ impl Decoder {
         out: &mut Events,
     ) {
         self.forced_at = forced_at;
+        self.steps.check();
+        self.has_steps = self.steps.are_any();
         self.buffers += 1;
         let contexts = self.device_of_context.len();
         for record in records.by_ref() {
@@ -139,7 +148,9 @@ impl Decoder {
                 Record::Call(call) => self.call(call, out),
                 Record::Kernel(kernel) => {
                     let work = self.kernel(kernel, dictionary);
-                    self.tally.graph_kernels += u64::from(kernel.graphId != 0);
+                    if kernel.end == 0 && kernel.graphId != 0 && forced_at.is_none() {
+                        self.tally.has_untimed_graph = true;
+                    }
                     self.push(kernel.start, kernel.end, kernel.correlationId, work, 0, out);
                 }
                 Record::Memcpy(copy) => {
@@ -177,7 +188,7 @@ impl Decoder {
         }
     }
 
-    /// Those that have made calls since this was last asked, or all but the first of them.
+    /// Those that have begun to make calls since this was last asked, among others.
     pub fn take_threads(&mut self) -> impl Iterator<Item = u64> {
         self.threads.drain(..).map(u64::from)
     }
@@ -195,6 +206,7 @@ impl Decoder {
         };
         let Some(&Some(api)) = self.apis[domain as usize].get(call.cbid as usize) else {
             self.tally.filtered += 1;
+            self.tally.has_ping |= (domain, call.cbid) == (PING.domain, PING.id);
             return;
         };
         if call.threadId != self.last_thread {
@@ -318,7 +330,7 @@ impl Decoder {
 
     #[inline]
     fn times(&mut self, start: u64, end: u64) -> Option<(u64, u64)> {
-        if start.wrapping_sub(1) < end {
+        if start.wrapping_sub(1) < end && !self.has_steps {
             return Some((start, end));
         }
         self.odd_times(start, end)
@@ -326,14 +338,19 @@ impl Decoder {
 
     #[cold]
     fn odd_times(&mut self, start: u64, end: u64) -> Option<(u64, u64)> {
-        // Work that was still queued has no times at all.
-        let start = if start == 0 && end == 0 { self.forced_at.unwrap_or(0) } else { start };
-        let end = if end == 0 { UNFINISHED } else { end };
-        if start == 0 || end < start {
-            self.tally.no_timestamp += 1;
-            return None;
-        }
-        Some((start, end))
+        let place = |stamp, limit| match stamp {
+            0 => None,
+            _ if self.has_steps => self.steps.place(stamp, limit),
+            _ => (stamp <= limit).then_some(stamp),
+        };
+        let times = match (start, end) {
+            // Work that is running or queued has no times at all.
+            (0, 0) => self.forced_at.zip(Some(UNFINISHED)),
+            (_, 0) => place(start, u64::MAX).zip(Some(UNFINISHED)),
+            _ => place(end, u64::MAX).and_then(|end| place(start, end).zip(Some(end))),
+        };
+        self.tally.no_timestamp += u64::from(times.is_none());
+        times
     }
 }
 

@@ -1,6 +1,5 @@
 //! What goes to the run's folder: the tape as the job runs, and the Chrome trace at its end.
 
-use trace_model::tape::Tail;
 use trace_model::{Dictionary, Events};
 
 use super::tape::TapeWriter;
@@ -27,7 +26,8 @@ impl Files {
     ) {
         let process = shared.process.lock();
         self.has_events |= !batch.is_empty() || process.losses.describe().is_some();
-        if self.has_events && (!batch.is_empty() || self.tape.is_behind(&process)) {
+        let is_due = self.tape.is_behind(&process) || self.tape.is_sign_of_life_due();
+        if self.has_events && (is_due || !batch.is_empty()) {
             self.tape.write(batch, dictionary, &process, disk);
         }
         drop(process);
@@ -52,8 +52,8 @@ impl Files {
         self.push(&Events::default(), dictionary, shared, disk);
         self.tape.send(disk);
 
-        let mut process = shared.process.lock().clone();
-        let (tail, omitted) = self.tape.into_tail().map(Tail::into_segments).unzip();
+        let mut process = self.tape.stated.clone();
+        let (tail, omitted) = self.tape.into_tail().unzip();
         process.omitted_events = omitted.unwrap_or(0);
         Some(Trace { process, tail })
     }

@@ -4,6 +4,7 @@ mod choice;
 mod decode;
 mod files;
 mod key;
+mod pending;
 mod store;
 mod tape;
 
@@ -15,13 +16,15 @@ use std::{mem, thread};
 
 use cupti_sys::Records;
 use rustc_hash::FxHashSet;
-use trace_model::{Dictionary, Events, Renumbering};
+use trace_model::{Dictionary, Events, GapCause, Renumbering};
 
 use self::decode::Decoder;
 pub use self::files::Files;
+use self::pending::{Pending, Rows};
 pub use self::store::{Cut, Store};
 pub use self::tape::EVENTS_AT_EXIT;
 use crate::capture::{Capture, Exchange};
+use crate::clock;
 use crate::disk::{Disk, Trace};
 use crate::guest::{self, Inbox};
 use crate::host::{Hub, Reader};
@@ -37,6 +40,9 @@ pub struct Pipeline {
     /// `None` if the GPU is not recorded.
     exchange: Option<&'static Exchange>,
     decoder: Decoder,
+    pending: Pending,
+    /// How far the wall clock has been said to be ahead, in whole seconds.
+    stated_lead: i64,
     host: Reader,
     shared: Arc<Shared>,
     disk: Arc<Disk>,
@@ -61,6 +67,8 @@ impl Pipeline {
         Pipeline {
             exchange: capture.map(Capture::exchange),
             decoder: Decoder::new(capture.map(Capture::calls).unwrap_or_default(), &mut dictionary),
+            pending: Pending::default(),
+            stated_lead: 0,
             host: Reader::new(hub),
             shared,
             disk,
@@ -90,11 +98,23 @@ impl Pipeline {
 
     /// Passes on all that has been recorded up to now.
     pub fn catch_up(&mut self) {
+        let recording = self.exchange.filter(|it| !it.is_abandoned() || !it.lent().is_empty());
+        let whole_until_ns = recording.map_or_else(clock::now_ns, Exchange::whole_until_ns);
         (0..self.backlog()).for_each(|_| _ = self.read_some());
         self.host.sweep(&mut self.dictionary, &mut self.batch);
+        self.note_clock_steps();
         self.deliver();
+        self.shared.process.lock().whole_until_ns = whole_until_ns;
         if let Some(files) = &mut self.files {
             files.tape.send(&self.disk);
+        }
+    }
+
+    fn note_clock_steps(&mut self) {
+        self.decoder.steps.check();
+        let lead = (self.decoder.steps.lead_ns() as f64 / 1e9).round() as i64;
+        if lead != mem::replace(&mut self.stated_lead, lead) {
+            self.shared.note("wall clock", &format!("{lead:+} s from this trace's times"));
         }
     }
 
@@ -123,9 +143,13 @@ impl Pipeline {
 
     /// Reads one buffer and one chunk. Returns whether there was either.
     fn read_some(&mut self) -> bool {
-        let Pipeline { exchange, decoder, host, dictionary, batch, .. } = self;
-        let decode =
-            |records: Records, forced_at| decoder.decode(records, forced_at, dictionary, batch);
+        let Pipeline { exchange, decoder, pending, host, shared, dictionary, batch, .. } = self;
+        let decode = |records: Records, forced_at| {
+            let (calls, device) = (batch.calls.len(), batch.device.len());
+            decoder.decode(records, forced_at, dictionary, batch);
+            let (calls, device) = (&batch.calls[calls..], &batch.device[device..]);
+            pending.follow(&Rows { calls, device, dictionary }, forced_at, shared);
+        };
         let had_buffer = exchange.is_some_and(|exchange| exchange.read_next(decode));
         let had_chunk = host.read_next(dictionary, batch);
         if self.batch.len() >= BATCH_EVENTS {
@@ -153,12 +177,12 @@ impl Pipeline {
     fn count(&mut self) {
         let tally = mem::take(&mut self.decoder.tally);
         let (dropped, dropped_unreadable) = self.exchange.map_or((0, 0), Exchange::take_dropped);
-        self.shared.graph_kernels.fetch_add(tally.graph_kernels, Relaxed);
-        let mut process = self.shared.process.lock();
-        process.filtered_records += tally.filtered;
-        process.losses.no_timestamp += tally.no_timestamp;
-        process.losses.pipeline_behind += dropped + self.host.take_lost();
-        process.losses.unreadable_bytes += tally.unreadable_bytes + dropped_unreadable;
+        self.shared.has_untimed_graphs.fetch_or(tally.has_untimed_graph, Relaxed);
+        self.shared.has_seen_ping.fetch_or(tally.has_ping, Relaxed);
+        self.shared.process.lock().filtered_records += tally.filtered;
+        self.shared.lose(GapCause::NoTimestamp, tally.no_timestamp);
+        self.shared.lose(GapCause::PipelineBehind, dropped + self.host.take_lost());
+        self.shared.lose(GapCause::Unreadable, tally.unreadable_bytes + dropped_unreadable);
     }
 
     fn name_threads(&mut self) {

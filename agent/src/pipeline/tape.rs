@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use rustix::process::{Resource, getrlimit};
 use trace_model::tape::{Encoder, Error, Opening, Tail};
 use trace_model::{Dictionary, Events, ProcessInfo, Renumbering};
 
-use crate::Options;
 use crate::disk::{Disk, Piece};
+use crate::{Options, clock};
 
 /// How many of a run's last events its Chrome trace holds, about what viewers can open.
 pub const EVENTS_AT_EXIT: u64 = 1_000_000;
@@ -37,15 +38,18 @@ pub struct TapeWriter {
     unsent: Option<Piece>,
     /// The events since a moment ago.
     recent: (Instant, u64),
-    stated: ProcessInfo,
+    /// The details as the tape last gave them.
+    pub stated: ProcessInfo,
     stated_at: Instant,
+    last_events_at: Instant,
 }
 
 impl TapeWriter {
     pub fn new(options: &Options) -> TapeWriter {
+        let file_limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
         TapeWriter {
             encoder: Encoder::default(),
-            segment_limit: (options.keep / MIN_SEGMENTS).min(MAX_SEGMENT_BYTES),
+            segment_limit: (options.keep / MIN_SEGMENTS).min(MAX_SEGMENT_BYTES).min(file_limit / 2),
             segment_bytes: None,
             tail: options.json.then(|| Tail::new(EVENTS_AT_EXIT, MAX_TAIL_BYTES)),
             stretch_events: 0,
@@ -53,20 +57,23 @@ impl TapeWriter {
             recent: (Instant::now(), 0),
             stated: ProcessInfo::default(),
             stated_at: Instant::now(),
+            last_events_at: Instant::now(),
         }
     }
 
     /// Whether the tape lacks something that a report would show.
     pub fn is_behind(&self, process: &ProcessInfo) -> bool {
-        let stated = &self.stated;
-        (&stated.losses, &stated.devices, &stated.extra, stated.thread_names.len(), stated.complete)
-            != (
-                &process.losses,
-                &process.devices,
-                &process.extra,
-                process.thread_names.len(),
-                process.complete,
-            )
+        fn shown(it: &ProcessInfo) -> impl PartialEq {
+            (&it.losses, &it.gaps, &it.devices, &it.extra, it.thread_names.len(), it.complete)
+        }
+        shown(&self.stated) != shown(process)
+    }
+
+    /// Whether to show that a process with no events is still alive. The pauses double, so that
+    /// this never crowds out what it did before.
+    pub fn is_sign_of_life_due(&self) -> bool {
+        let pause = self.stated_at.saturating_duration_since(self.last_events_at);
+        self.stated_at.elapsed() >= pause.max(INFO_PERIOD)
     }
 
     pub fn write(
@@ -86,6 +93,9 @@ impl TapeWriter {
             Some(_) => Opening::Plain,
         };
         let count = events.len() as u64;
+        if count > 0 {
+            self.last_events_at = Instant::now();
+        }
         self.keep_up(count);
         self.stretch_events =
             count + if opening == Opening::Plain { self.stretch_events } else { 0 };
@@ -137,8 +147,12 @@ impl TapeWriter {
         self.segment_bytes = None;
     }
 
-    pub fn into_tail(self) -> Option<Tail> {
-        self.tail
+    /// The segments of the tape's tail, and how many events came before them.
+    pub fn into_tail(mut self) -> Option<(Vec<Vec<u8>>, u64)> {
+        let (mut segments, omitted) = self.tail?.into_segments();
+        // A reader has to know which unfinished work has ended since.
+        self.encoder.info(&self.stated, segments.last_mut()?).ok()?;
+        Some((segments, omitted))
     }
 
     fn encode(
@@ -151,7 +165,7 @@ impl TapeWriter {
         let mut bytes = Vec::new();
         if opening == Opening::Segment {
             // The end mark must come last.
-            let running = ProcessInfo { complete: false, ..process.clone() };
+            let running = ProcessInfo { complete: false, ..stamped(process) };
             self.encoder.start_segment(&running, dictionary, &mut bytes)?;
             self.stated = running;
         } else if opening == Opening::Restatement {
@@ -159,9 +173,13 @@ impl TapeWriter {
         }
         self.encoder.events(events, dictionary, &mut bytes)?;
         if self.is_behind(process) || self.stated_at.elapsed() >= INFO_PERIOD {
-            self.encoder.info(process, &mut bytes)?;
-            (self.stated, self.stated_at) = (process.clone(), Instant::now());
+            (self.stated, self.stated_at) = (stamped(process), Instant::now());
+            self.encoder.info(&self.stated, &mut bytes)?;
         }
         Ok(bytes)
     }
+}
+
+fn stamped(process: &ProcessInfo) -> ProcessInfo {
+    ProcessInfo { stated_ns: clock::now_ns(), ..process.clone() }
 }

@@ -9,7 +9,7 @@ use super::delivery::{Delivery, Stretch};
 use super::session::{Boundary, Draft, Session};
 use super::steps::Steps;
 use super::{Builder, Error, Phase, Schedule, Timing};
-use crate::identity;
+use crate::{clock, identity};
 
 /// The time of steps. It outlives the stop, and is all that a timer-only profiler has.
 pub struct Timer {
@@ -69,7 +69,7 @@ impl Running {
             let session = Arc::new(Session::start(&settings, process)?);
             let delivery = Delivery::start(session.clone(), settings.on_trace.take());
             let delivery = delivery.inspect_err(|_| session.finish())?;
-            let started_ns = identity::now_ns();
+            let started_ns = clock::now_ns();
             Ok(Recording { session, delivery, started_ns, holds_gpu: true, from: None })
         };
         let Builder { schedule, timeout, .. } = settings;
@@ -140,7 +140,7 @@ impl Running {
                 Ok(source) => source,
                 Err(process) => return Ok(Draft::empty(process).build()),
             };
-            let (asked, to) = (Instant::now(), identity::now_ns());
+            let (asked, to) = (Instant::now(), clock::now_ns());
             let from = to.saturating_sub(last.as_nanos().try_into().unwrap_or(u64::MAX));
             let is_whole = session.recorder().await_gpu(|| asked.elapsed() >= timeout);
             let times = from.max(started_ns)..to;

@@ -16,7 +16,7 @@ use crate::capture::Capture;
 use crate::guest::PerProcess;
 use crate::pipeline::{Cut, Store};
 use crate::recorder::{Plan, Recorder};
-use crate::{identity, injection, labels};
+use crate::{clock, injection, labels};
 
 const STILL_RUNNING: &str = "unfinished work";
 
@@ -32,7 +32,7 @@ pub struct Boundary {
 impl Boundary {
     pub fn now(step: Option<u64>) -> Boundary {
         let usage = Usage::now();
-        Boundary { usage, step, time: identity::now_ns() }
+        Boundary { usage, step, time: clock::now_ns() }
     }
 }
 
@@ -97,9 +97,13 @@ impl Session {
 
     /// `is_whole` is whether the records of all its work have come.
     pub fn cut(&self, stretches: Vec<Range<u64>>, is_whole: bool) -> Result<Draft, Error> {
-        let start_ns = stretches.first().map_or_else(identity::now_ns, |times| times.start);
-        let cut = self.recorder.ask_pipeline(move |it| it.cut(&stretches)).ok_or(Error::Ended)?;
+        let start_ns = stretches.first().map_or_else(clock::now_ns, |times| times.start);
+        let end_ns = stretches.last().map_or(start_ns, |times| times.end);
+        let mut cut =
+            self.recorder.ask_pipeline(move |it| it.cut(&stretches)).ok_or(Error::Ended)?;
         let mut process = self.recorder.process();
+        process.gaps.retain(|gap| gap.from_ns < end_ns && gap.end_ns() > start_ns);
+        std::mem::take(&mut process.resumed).remove_from(&mut cut.events, &cut.dictionary);
         let (losses, filtered) = *self.reported.lock();
         let totals = (process.losses, process.filtered_records);
         process.losses = process.losses.since(&losses);
@@ -134,7 +138,6 @@ fn capture(settings: &Builder) -> Result<Capture, String> {
     if !settings.gpu {
         return Err("the profiler was told to leave the GPU alone".into());
     }
-    injection::ask_preloaded_agent_to_hand_over();
     Capture::start(settings.options.cupti.as_deref()).map_err(|error| error.to_string())
 }
 

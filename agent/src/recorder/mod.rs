@@ -3,44 +3,32 @@
 
 mod control;
 mod message;
+mod shared;
+mod stall;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use parking_lot::Mutex;
-use trace_model::ProcessInfo;
+use trace_model::{GapCause, ProcessInfo};
 
 use self::control::Control;
 pub use self::message::describe_chrome_trace;
+pub use self::shared::Shared;
 use crate::capture::{Capture, Exchange};
 use crate::disk::{Disk, Trace};
 use crate::guest::{Actor, contain, say};
 use crate::host::Hub;
 use crate::pipeline::{Files, Pipeline};
-use crate::{Options, identity};
+use crate::{Options, clock, identity};
 
 /// How long the job waits for a call of CUPTI's, and at exit for everything.
-const CUPTI_LIMIT: Duration = Duration::from_secs(3);
+pub const CUPTI_LIMIT: Duration = Duration::from_secs(3);
 const EXIT_LIMIT: Duration = Duration::from_secs(15);
+/// How long the job's own profiler waits for the work that was launched before it.
+const HANDOVER_WORK: Duration = Duration::from_secs(2);
 /// The pipeline waits for nothing, so this only has to cover its work on a full store.
 const PIPELINE_LIMIT: Duration = Duration::from_secs(120);
-
-/// What the threads tell each other, off the hot path.
-pub struct Shared {
-    pub process: Mutex<ProcessInfo>,
-    pub graph_kernels: AtomicU64,
-}
-
-impl Shared {
-    /// Puts a fact about the recording, with its time, into the trace.
-    fn note(&self, key: &str, text: &str) {
-        let mut process = self.process.lock();
-        let seconds = identity::now_ns().saturating_sub(process.start_ns) as f64 / 1e9;
-        process.extra.insert(key.into(), format!("{text}, from {seconds:.3} s into the run"));
-    }
-}
 
 /// What to record, and where to.
 pub struct Plan<'a> {
@@ -72,7 +60,7 @@ impl Recorder {
         process.cupti_version = capture.as_ref().map(Capture::cupti_version);
         process.driver_version = capture.as_ref().map(Capture::driver_version);
         let stem = identity::file_stem(&process);
-        let shared = Arc::new(Shared { process: process.into(), graph_kernels: 0.into() });
+        let shared = Arc::new(Shared::new(process));
         let disk = Arc::new(Disk::start(options.output.clone(), stem, options.keep)?);
         let hub = Hub::new(span_backlog);
         let files = writes_files.then(|| Files::new(options));
@@ -81,8 +69,13 @@ impl Recorder {
 
         let start_gpu = |capture: Capture| {
             let exchange = capture.exchange();
-            let control = Control::new(capture, options.graph_trace, shared.clone());
-            let control = Actor::spawn("kerntape-flush", move |inbox| control.run(&inbox))?;
+            let control = Control::new(capture, options, writes_files, shared.clone());
+            let shared = shared.clone();
+            let control = Actor::spawn("kerntape-flush", move |inbox| {
+                if contain(|| control.run(&inbox)).is_none() {
+                    shared.end_gpu_records(GapCause::Failed, exchange.whole_until_ns());
+                }
+            })?;
             io::Result::Ok(Gpu { exchange, control: control.into() })
         };
         let gpu = capture.map(start_gpu).transpose()?;
@@ -131,21 +124,21 @@ impl Recorder {
     /// the pipeline has them all.
     pub fn await_gpu(&self, mut gives_up: impl FnMut() -> bool) -> bool {
         let Some(Gpu { exchange, .. }) = &self.gpu else { return true };
-        exchange.mark_lent_buffers();
+        let mark = exchange.mark();
         let started = Instant::now();
-        while self.ask_control(|control| control.flush(false))
-            && !exchange.has_marked_buffers_back()
+        while self.ask_control(|control| _ = control.flush(false))
+            && !exchange.has_back(mark)
             && !gives_up()
         {
             // Each flush takes CUPTI's locks, so a long wait has few of them.
             thread::sleep((started.elapsed() / 4).min(Duration::from_millis(100)));
         }
-        exchange.has_marked_buffers_back()
+        exchange.has_back(mark)
     }
 
     /// Takes the records of unfinished work as they are. CUPTI never completes them after that.
     pub fn force_gpu(&self) -> bool {
-        self.ask_control(|control| control.flush(true))
+        self.ask_control(|control| _ = control.flush(true))
     }
 
     fn ask_control(&self, job: impl FnOnce(&mut Control) + Send + 'static) -> bool {
@@ -155,9 +148,14 @@ impl Recorder {
     /// Collects the last records and frees CUPTI for the job's own profiler. Spans go on.
     /// Returns whether it had CUPTI until now.
     pub fn hand_over(&self) -> bool {
-        let had_cupti = self.gpu.as_ref().and_then(|gpu| gpu.control.finish(CUPTI_LIMIT)).is_some();
+        let Some(Gpu { exchange, control }) = &self.gpu else { return false };
+        let had_cupti = !exchange.is_abandoned();
         if had_cupti {
-            self.shared.note("handed over", "the job's own profiler has CUPTI");
+            let since = clock::now_ns();
+            control.post(|control| control.wait_for_last_work(HANDOVER_WORK));
+            control.finish(CUPTI_LIMIT);
+            exchange.abandon();
+            self.shared.end_gpu_records(GapCause::HandedOver, since);
         }
         had_cupti
     }
@@ -168,10 +166,16 @@ impl Recorder {
         let time_left = || deadline.saturating_duration_since(Instant::now());
         self.hub.switch(false);
         if let Some(Gpu { exchange, control }) = &self.gpu {
-            control.finish(CUPTI_LIMIT);
-            self.shared.process.lock().losses.unreadable_bytes += exchange.lent_bytes() as u64;
+            let has_stopped = control.finish(CUPTI_LIMIT).is_some() || exchange.is_abandoned();
+            let since = exchange.whole_until_ns();
+            if exchange.write_off_loans() > 0 || !has_stopped {
+                self.shared.end_gpu_records(GapCause::Unreadable, since);
+            }
         }
         let trace = self.pipeline.finish(time_left()).flatten();
+        if trace.is_none() && time_left().is_zero() {
+            say("gave up waiting for the last records, so the tape may be cut short");
+        }
         let Some(trace) = trace else { return self.disk.stop(time_left()) };
 
         let (mut losses, omitted) = (trace.process.losses, trace.process.omitted_events);

@@ -20,7 +20,10 @@ pub struct Config {
     pub first_correlation: u32,
     pub drop_every: Option<NonZeroU64>,
     pub zero_timestamps_every: Option<NonZeroU64>,
+    pub unknown_kind_every: Option<NonZeroU64>,
     pub graph_leak_after: Option<u64>,
+    /// From this time on, timestamps are ahead by so many nanoseconds.
+    pub clock_step: Option<(u64, i64)>,
     failures: Faults,
     stalls: Faults,
 }
@@ -36,6 +39,8 @@ impl Config {
             first_correlation: variable("FIRST_CORRELATION").unwrap_or(1),
             drop_every: variable("DROP_EVERY"),
             zero_timestamps_every: variable("ZERO_TIMESTAMPS_EVERY"),
+            unknown_kind_every: variable("UNKNOWN_KIND_EVERY"),
+            clock_step: variable("CLOCK_STEP_AT").zip(variable("CLOCK_STEP_NS")),
             graph_leak_after: variable("GRAPH_LEAK_AFTER"),
             failures: variable("FAIL").unwrap_or_default(),
             stalls: variable("STALL").unwrap_or_default(),
@@ -57,10 +62,10 @@ fn variable<T: FromStr>(name: &str) -> Option<T> {
     Some(text.parse().unwrap_or_else(|_| forbid(&format!("CUDA_SIM_{name} cannot be {text:?}"))))
 }
 
-/// What a forced flush makes of work that has not ended. Real CUPTI may do either.
+/// What a forced flush makes of work that has not ended. CUPTI's header allows either.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ForcedFlush {
-    /// Its record has an end of zero, and a start of zero too if it is still queued.
+    /// Its record has a start and an end of zero, as on an H100 with CUPTI 13.0.
     ZeroEnd,
     /// Its record has no kind yet, so the rest of the buffer cannot be read.
     StopWalk,

@@ -1,7 +1,7 @@
 """Runs rounds of a workload on request: serve.py WORKLOAD STEPS [SIMULATED_LIBCUPTI].
 
 It prints a line of JSON after warming up. Each line on stdin then asks for a round of STEPS steps,
-and gets a line back: `plain`, `torch PATH` for one under torch.profiler, or `proton PATH`.
+and gets a line back: `plain`, or `torch PATH`, `proton PATH` or `jax PATH` for one under a profiler.
 On the simulator the workload runs on CPU tensors, and each step adds one simulated kernel.
 """
 
@@ -39,6 +39,11 @@ def profiler(name: str, path: str, device: str) -> Iterator[None]:
             proton.start(path)
         yield
         proton.finalize()
+    elif name == "jax":
+        import jax
+
+        with jax.profiler.trace(path):
+            yield
     else:
         yield
 

@@ -52,13 +52,14 @@ def check_known_work(trace: Trace, report: Json, thread_names: bool = False) -> 
     strays = [event.name for event in later if event.name not in report["pending"]]
     check(not strays and len(later) <= len(report["pending"]), f"too much work: {later[:3]}")
 
-    # The driver may run graphs and peer copies on streams of its own.
+    # The driver may run graphs and peer copies on streams of its own, and does a copy within the host
+    # during its call, ahead of the stream.
     found_streams, expected_streams = defaultdict(list), defaultdict(list)
     for event in sorted(events, key=lambda event: event.start_ns):
-        if not event.args.keys() & {"graph id", "toDevice"}:
+        if not event.args.keys() & {"graph id", "toDevice"} and "HtoH" not in event.name:
             found_streams[event.args["device"], event.args["stream"]].append(seen(event))
     for run in expected:
-        if not run["in_graph"] and "toDevice" not in run["args"]:
+        if not run["in_graph"] and "toDevice" not in run["args"] and "HtoH" not in run["name"]:
             expected_streams[run["stream"]].append(said(run))
     check_same("streams", map(tuple, found_streams.values()), map(tuple, expected_streams.values()))
 
@@ -86,6 +87,12 @@ def check_like_torch(run: Run, ours: list[Event], theirs: list[Event]) -> None:
         check_same("kernels", (event.name for event in ours), ["stand_in"] * REHEARSED_STEPS)
     else:
         check(theirs, "torch.profiler saw no work on the GPU")
+        # A graph that was made before CUPTI attached shows its copies as the driver's own kernels.
+        if as_kernels := sum(event.name.startswith("memcpy32") for event in theirs):
+            copies = [it for it in ours if it.cat == "gpu_memcpy" and "graph id" in it.args]
+            check(len(copies) == as_kernels, f"{len(copies)} copies in graphs, not {as_kernels}")
+            ours = [event for event in ours if event not in copies]
+            theirs = [event for event in theirs if not event.name.startswith("memcpy32")]
         run.findings |= check_like_reference(ours, theirs)
 
 

@@ -108,4 +108,5 @@ def like_torch_profiler(run: Run, workload: str) -> None:
 
     trace = recorded(output)
     trace.check_nothing_lost()
+    run.findings["filtered records"] = trace.process["filtered_records"]
     check_like_torch(run, trace.work_during(reports[1]), Trace.read(reference).of(*WORK))

@@ -56,9 +56,11 @@ class Trace:
         start, end = report["window_ns"]
         return [event for event in self.of(*WORK) if start <= event.start_ns <= end]
 
-    def check_nothing_lost(self) -> None:
+    def check_nothing_lost(self, but_for: str = "not_closed") -> None:
         losses = self.process["losses"]
         check(not any(losses.values()), f"records were lost: {losses}")
+        gaps = [gap for gap in self.process.get("gaps", []) if gap["cause"] != but_for]
+        check(not gaps, f"the trace has gaps: {gaps}")
 
 
 def recorded(folder: Path, exited_normally: bool = True) -> Trace:

@@ -2,8 +2,9 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use kerntape_tests::Job;
+use kerntape_tests::{Job, Recorded};
 use serde_json::json;
+use trace_model::GapCause;
 
 fn ending(arguments: &str) -> Job {
     Job::program("known-work", &format!("--launches 100 --ending {arguments}"))
@@ -22,16 +23,38 @@ fn a_normal_end_leaves_a_whole_tape_a_trace_and_one_line() {
     }
 }
 
+/// Python that ends a process with no exit handler run, and the signal that it dies of.
+pub const DEATHS: [(&str, Option<i32>); 5] = [
+    ("os._exit(0)", None),
+    ("os.kill(os.getpid(), signal.SIGKILL)", Some(libc::SIGKILL)),
+    ("os.kill(os.getpid(), signal.SIGTERM); time.sleep(60)", Some(libc::SIGTERM)),
+    ("os.abort()", Some(libc::SIGABRT)),
+    ("gpu.ctypes.string_at(0)", Some(libc::SIGSEGV)),
+];
+
 #[test]
-fn a_job_that_dies_leaves_a_tape_that_says_so() {
-    for (last_words, signal) in [("os._exit(0)", None), ("os.kill(os.getpid(), 9)", Some(9))] {
-        let outcome =
-            Job::python(&format!("gpu.launch(100); gpu.await_tape(); {last_words}")).run();
+fn a_job_that_dies_leaves_a_tape_that_says_so_and_marks_what_it_lacks() {
+    for (death, signal) in DEATHS {
+        let code = format!("gpu.launch(100); gpu.await_tape(); gpu.enqueue(9, 10**10); {death}");
+        let outcome = Job::python(&code).with_ledger().run();
         assert_eq!(outcome.status.signal(), signal, "{}", outcome.stderr);
         let process = &outcome.summary()[0];
         assert_eq!((&process["kernels"], &process["complete"]), (&json!(100), &json!(false)));
         assert!(outcome.files(".json").is_empty());
+        let recorded = Recorded::of(&outcome);
+        assert!(recorded.has_gap(GapCause::NotClosed));
+        recorded.assert_accounts_for(&outcome.ledger());
     }
+}
+
+#[test]
+fn a_gpu_that_is_never_idle_still_reaches_the_tape() {
+    let code = "while not gpu.has_tape(): gpu.enqueue(10, 1_000_000)\n\
+        gpu.enqueue(1500, 1_000_000); os.kill(os.getpid(), 9)";
+    let outcome = Job::python(code).with_ledger().run();
+    let recorded = Recorded::of(&outcome);
+    assert!(recorded.kernels() > 0);
+    recorded.assert_accounts_for(&outcome.ledger());
 }
 
 #[test]

@@ -16,6 +16,8 @@ fn a_cupti_that_refuses_switches_the_agent_off() {
     for (failure, part) in [
         ("cuptiSubscribe=39", "another profiler"),
         ("cuptiSubscribe=15", "nvidia-smi"),
+        ("cuptiSubscribe=14", "driver is new enough"),
+        ("cuptiGetCallbackName=999", "does not name"),
         ("cuptiActivityRegisterCallbacks=999", "cuptiActivityRegisterCallbacks"),
         ("cuptiActivityEnable=999@3", "cuptiActivityEnable"),
     ] {
@@ -50,6 +52,17 @@ fn descriptors_that_the_job_closes_and_reuses_are_never_written_to() {
     .succeed();
     assert_eq!(fs::read(outcome.root().join("own")).unwrap(), b"");
     assert_eq!(outcome.trace().count("kernel"), 10);
+}
+
+#[test]
+fn a_job_that_starts_with_no_stderr_keeps_the_file_that_gets_its_number() {
+    let job = Job::new("sh").args(["-c", "exec python3 -B -c \"$0\" 2>&-"]);
+    let code = "import gpu, os; own = os.open('own', os.O_WRONLY | os.O_CREAT)\n\
+        os.dup2(own, 2); gpu.launch(5)";
+    let jobs = xtask::paths::workspace().join("tests/jobs");
+    let outcome = job.args([code]).env("PYTHONPATH", jobs).succeed();
+    assert_eq!(fs::read(outcome.root().join("own")).unwrap(), b"");
+    assert_eq!(outcome.trace().count("kernel"), 5);
 }
 
 #[test]

@@ -68,6 +68,15 @@ fn a_toolkits_copy_is_the_last_resort() {
     assert_eq!(outcome.stdout.trim(), toolkits.to_str().unwrap());
 }
 
+#[test]
+fn with_no_libcupti_or_only_one_too_new_for_the_driver_the_job_goes_on() {
+    let root = tempfile::tempdir().unwrap();
+    let driver = copy_from_simulator("libcuda.so.1", root.path());
+    fs::write(driver.with_file_name("libcupti.so.99"), "").unwrap();
+    let job = Job::program("known-work", "").env("LD_LIBRARY_PATH", root.path());
+    assert_not_recording(&job.succeed(), "pip install nvidia-cuda-cupti");
+}
+
 /// NVIDIA's driver, which is shown no device even on a machine that has one.
 fn on_the_real_driver(job: Job) -> Job {
     job.env("LD_LIBRARY_PATH", downloads::driver_folder().unwrap()).env("CUDA_VISIBLE_DEVICES", "")

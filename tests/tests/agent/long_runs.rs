@@ -4,9 +4,10 @@ use std::fs;
 
 use kerntape_tests::{Job, Outcome};
 use serde_json::{Value, json};
+use trace_model::GapCause;
 
 /// Replays `kernels` launches until there have been `records` records.
-fn replay(kernels: u64, records: u64, rate: &str) -> Job {
+pub fn replay(kernels: u64, records: u64, rate: &str) -> Job {
     let job = Job::program("replay", &format!("trace.json --records {records} --rate {rate}"));
     let events = (0..kernels).flat_map(|n| {
         let (start, length) = (n * 2000, 1 + n * n * 7919 % 1301);
@@ -81,7 +82,9 @@ fn a_pipeline_that_falls_behind_drops_records_and_counts_each() {
     let lost = number(&outcome.summary()[0]["losses"]["pipeline_behind"]);
     let tape = inspect::open(&[outcome.folder()]).unwrap().processes.remove(0);
     assert!(lost > 0);
-    assert_eq!(tape.totals().unwrap().events + lost, 2_000_000);
+    // The agent's own call for the device's name can be in a buffer that is dropped.
+    assert!((2_000_000..=2_000_001).contains(&(tape.totals().unwrap().events + lost)));
+    assert!(tape.info().gaps.iter().any(|gap| gap.cause == GapCause::PipelineBehind));
 }
 
 #[test]
@@ -95,11 +98,15 @@ fn graph_kernels_are_traced_one_by_one_unless_whole_replays_are_asked_for() {
 }
 
 #[test]
-fn graph_tracing_turns_to_whole_replays_before_cupti_leaks_too_much() {
-    let arguments = "--launches 0 --graph-kernels 1000 --graph-replays 4000 --spin-ns 1500";
-    let job = Job::program("known-work", arguments).env("KERNTAPE_NO_JSON", "1");
-    let process = &job.env("CUDA_SIM_GRAPH_LEAK_AFTER", "3900000").succeed().summary()[0];
-    assert_eq!(process["losses"]["no_timestamp"], 0);
-    assert!(number(&process["kernels"]) >= 2_000_000);
-    assert!(number(&process["devices"][0]["graph_ns"]) > 0);
+fn graph_kernels_leak_nothing_as_copies_and_memsets_are_recorded_too() {
+    let job = Job::program("known-work", "--launches 0 --graph-kernels 100 --graph-replays 50");
+    let process = &job.env("CUDA_SIM_GRAPH_LEAK_AFTER", "1000").succeed().summary()[0];
+    assert_eq!((number(&process["kernels"]), number(&process["lost_records"])), (5000, 0));
+}
+
+#[test]
+fn graph_tracing_turns_to_whole_replays_as_soon_as_timestamps_go_missing() {
+    let arguments = "--launches 0 --graph-kernels 100 --graph-replays 2000 --spin-ns 20000";
+    let job = Job::program("known-work", arguments).env("CUDA_SIM_ZERO_TIMESTAMPS_EVERY", "5000");
+    assert!(job.succeed().trace().count("cuda_graph") > 0);
 }

@@ -1,6 +1,6 @@
 //! Every record is in the trace, or is counted as lost or left out.
 
-use kerntape_tests::{Job, Outcome};
+use kerntape_tests::{Job, Outcome, Recorded};
 use serde_json::Value;
 
 fn job(variable: &str, value: &str) -> Job {
@@ -15,6 +15,7 @@ fn assert_counted(outcome: &Outcome, cause: &str, is_lost: impl Fn(&Value) -> bo
     assert_eq!(trace.kerntape["losses"][cause], lost);
     assert_eq!(trace.kerntape["filtered_records"], ledger.len() - lost - trace.slices().count());
     assert_eq!(outcome.summary()[0]["lost_records"], lost);
+    Recorded::of(outcome).assert_accounts_for(&ledger);
     assert!(outcome.stderr.contains(&format!("; {lost} records lost")), "{}", outcome.stderr);
 }
 
@@ -37,13 +38,14 @@ fn a_buffer_that_cannot_be_read_to_its_end_makes_the_count_a_lower_bound() {
     assert!(outcome.ledger().iter().any(|line| line["unreadable"] == true));
     assert!(outcome.trace().kerntape["losses"]["unreadable_bytes"].as_u64() > Some(0));
     assert!(outcome.stderr.contains("at least"), "{}", outcome.stderr);
+    Recorded::of(&outcome).assert_accounts_for(&outcome.ledger());
 }
 
 #[test]
-fn a_folder_that_cannot_be_made_costs_the_job_nothing_but_a_message() {
-    let job = Job::program("known-work", "").env("KERNTAPE_OUTPUT", "/dev/null/out");
-    let outcome = job.succeed();
-    for part in ["cannot write the tape: /dev/null/out", "KERNTAPE_OUTPUT", "records lost"] {
-        assert!(outcome.stderr.contains(part), "{}", outcome.stderr);
-    }
+fn a_record_of_an_unknown_kind_costs_the_rest_of_its_buffer_and_no_more() {
+    let outcome = job("CUDA_SIM_UNKNOWN_KIND_EVERY", "1500").succeed();
+    let recorded = Recorded::of(&outcome);
+    assert!(recorded.process.losses.unreadable_bytes > 0);
+    assert!(recorded.kernels() > 500, "{}", recorded.kernels());
+    recorded.assert_accounts_for(&outcome.ledger());
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::chunk::{self, Chunk, Fault, HEADER_BYTES};
 use super::definitions::add_definitions;
 use super::{Error, Info, rows};
-use crate::{ProcessInfo, Totals};
+use crate::{Gap, GapCause, ProcessInfo, Totals};
 
 /// The segments of one process.
 pub struct Tape<'a> {
@@ -34,6 +34,7 @@ impl<'a> Tape<'a> {
         let mut decodable = Vec::new();
         let (mut omitted, mut emitted, mut found) = (None, 0, 0u64);
         let mut last_sound = (0, 0);
+        let mut holes = Holes::default();
         for (segment, bytes) in segments.into_iter().enumerate() {
             let mut kept = Vec::new();
             let mut defined = Defined::default();
@@ -48,7 +49,9 @@ impl<'a> Tape<'a> {
                     emitted_here = header.events_before.saturating_add(header.events.into());
                 }
                 last_sound = (segment, position);
-                omitted.get_or_insert(header.events_before);
+                let skipped = *omitted.get_or_insert(header.events_before);
+                let missing = header.events_before.saturating_sub(skipped).saturating_sub(found);
+                holes.note(missing, info.as_ref());
                 emitted = header.events_before.saturating_add(header.events.into()).max(emitted);
                 defined.in_doubt =
                     damage.get(known_damage).is_some_and(|first| first.bytes.start < position);
@@ -63,6 +66,7 @@ impl<'a> Tape<'a> {
                             older.process.thread_names.extend(newer.process.thread_names);
                             newer.process.thread_names = older.process.thread_names;
                         }
+                        holes.close(&newer.process);
                         info = Some(newer);
                     }
                     chunk::DEFINITIONS if add_definitions(&chunk, &mut defined.dictionary)? => {
@@ -78,9 +82,11 @@ impl<'a> Tape<'a> {
             decodable.push(kept);
         }
 
-        let Info { mut process, totals } = info.ok_or(Error::NoHeader)?;
         let omitted = omitted.unwrap_or(0);
         let missing = emitted.saturating_sub(omitted).saturating_sub(found);
+        holes.note(missing, info.as_ref());
+        let Info { mut process, totals } = info.ok_or(Error::NoHeader)?;
+        holes.mark(&mut process);
         process.omitted_events = process.omitted_events.saturating_add(omitted);
         process.losses.disk = process.losses.disk.saturating_add(missing);
         if !process.complete {
@@ -118,7 +124,8 @@ impl<'a> Tape<'a> {
 
     /// How many events it holds, without the spans that never closed.
     pub fn event_count(&self) -> u64 {
-        self.event_chunks().map(|chunk| u64::from(chunk.header.events)).sum()
+        let stored: u64 = self.event_chunks().map(|chunk| u64::from(chunk.header.events)).sum();
+        stored.saturating_sub(self.process.resumed.events)
     }
 
     /// A time from which on there are at least `events`, or 0 if there are no more than that in all.
@@ -170,6 +177,40 @@ fn sound_chunks<'a>(
         }
     }
     Ok(chunks)
+}
+
+/// The times of the events that a tape should have and lacks, from the info chunks around them.
+#[derive(Default)]
+struct Holes {
+    missing: u64,
+    gaps: Vec<Gap>,
+    open_from_ns: Option<u64>,
+}
+
+impl Holes {
+    fn note(&mut self, missing: u64, last: Option<&Info>) {
+        if missing > std::mem::replace(&mut self.missing, missing) {
+            self.open_from_ns.get_or_insert(last.map_or(0, |info| info.process.whole_until_ns));
+        }
+    }
+
+    fn close(&mut self, next: &ProcessInfo) {
+        if let Some(from_ns) = self.open_from_ns.take() {
+            let to_ns = Some(next.stated_ns).filter(|&time| time != 0);
+            Gap { from_ns, to_ns, cause: GapCause::Disk }.add_to(&mut self.gaps);
+        }
+    }
+
+    fn mark(mut self, process: &mut ProcessInfo) {
+        self.close(&ProcessInfo::default());
+        if !process.complete && process.stated_ns != 0 {
+            let cause = GapCause::NotClosed;
+            self.gaps.push(Gap { from_ns: process.whole_until_ns, to_ns: None, cause });
+        }
+        for gap in self.gaps {
+            Gap { from_ns: gap.from_ns.max(process.start_ns), ..gap }.add_to(&mut process.gaps);
+        }
+    }
 }
 
 /// A segment's dictionary as far as it has been read.

@@ -48,6 +48,7 @@ impl Tape<'_> {
                 } else if cut.wants(&chunk.header) {
                     let mut events = rows::read(&chunk.decompress()?, &local, rows::MAX_ROWS)?;
                     renumbering.apply(&mut events, &local, &mut dictionary);
+                    self.process().resumed.remove_from(&mut events, &dictionary);
                     cut.apply(&mut events);
                     unsealed += events.len();
                     builder.push(events);

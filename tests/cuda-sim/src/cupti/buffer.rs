@@ -10,6 +10,10 @@ use crate::layout::{Caller, Layout};
 use crate::ledger::{Ledger, Line};
 use crate::process::forbid;
 
+const UNKNOWN_KIND: CUpti_ActivityKind = 4242;
+/// In the last byte of an unfinished record's kind, which stops a walk of a buffer that CUPTI holds.
+const PENDING: u8 = 0x80;
+
 pub type RequestBuffer = unsafe extern "C" fn(*mut *mut u8, *mut usize, *mut usize);
 pub type CompleteBuffer = unsafe extern "C" fn(CUcontext, u32, *mut u8, usize, usize);
 
@@ -18,8 +22,8 @@ pub type CompleteBuffer = unsafe extern "C" fn(CUcontext, u32, *mut u8, usize, u
 pub struct Entry {
     pub line: Line,
     pub caller: Caller,
-    pub starts_at: u64,
     pub done_at: u64,
+    pub has_unknown_kind: bool,
 }
 
 pub struct Buffer {
@@ -67,6 +71,12 @@ impl Buffer {
             return false;
         }
         (self.layout.write)(&entry.line.record, entry.caller, &mut self.bytes[place.clone()]);
+        if entry.has_unknown_kind {
+            self.bytes[place.clone()][..4].copy_from_slice(&UNKNOWN_KIND.to_ne_bytes());
+        }
+        if entry.done_at != 0 {
+            self.bytes[place.start + 3] |= PENDING;
+        }
         self.used = place.end;
         self.records_left -= 1;
         self.complete_at = self.complete_at.max(entry.done_at);
@@ -76,21 +86,36 @@ impl Buffer {
         true
     }
 
+    /// Takes the first of `records` that fit, and returns the rest. Fails on an unknown kind.
+    pub fn fill_from<'a>(&mut self, mut records: &'a [u8]) -> Option<&'a [u8]> {
+        while let Some(kind) = records.first_chunk() {
+            let size = (self.layout.size)(u32::from_ne_bytes(*kind))?;
+            let Some(place) = self.bytes.get_mut(self.used..self.used + size) else { break };
+            place.copy_from_slice(records.split_off(..size)?);
+            self.used += size;
+        }
+        (self.used > 0).then_some(records)
+    }
+
+    pub fn mark_finished(&mut self, now: u64) {
+        for (place, _) in self.kept.iter().filter(|(_, entry)| entry.done_at <= now) {
+            self.bytes[place.start + 3] &= !PENDING;
+        }
+    }
+
     pub fn is_complete(&self, now: u64) -> bool {
         self.complete_at <= now
     }
 
     /// Takes back what was written ahead for work that has not ended by `now`.
     pub fn cut_short(&mut self, now: u64, answer: ForcedFlush, ledger: Option<&Ledger>) {
+        self.mark_finished(now);
         let mut walk_stopped = false;
         for (place, mut entry) in self.kept.drain(..) {
             let line = &mut entry.line;
             if entry.done_at > now {
                 line.unfinished = true;
-                line.record.end = 0;
-                if entry.starts_at > now {
-                    line.record.start = 0;
-                }
+                (line.record.start, line.record.end) = (0, 0);
                 let bytes = &mut self.bytes[place];
                 (self.layout.write)(&line.record, entry.caller, bytes);
                 if answer == ForcedFlush::StopWalk {
@@ -105,7 +130,8 @@ impl Buffer {
         }
     }
 
-    pub fn complete(self, complete: CompleteBuffer) {
+    pub fn complete(mut self, complete: CompleteBuffer) {
+        self.mark_finished(u64::MAX);
         let (start, size) = (self.bytes.as_mut_ptr(), self.bytes.len());
         // SAFETY: the client registered this callback, and the buffer is not touched again.
         as_buffer_callback(|| unsafe { complete(ptr::null_mut(), 0, start, size, self.used) });

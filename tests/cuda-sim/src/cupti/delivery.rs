@@ -41,6 +41,10 @@ impl Delivery {
         self.changed.notify_all();
     }
 
+    pub fn for_each_full(&self, change: impl FnMut(&mut Buffer)) {
+        self.queue().full.iter_mut().for_each(change);
+    }
+
     pub fn take_full(&self, is_due: impl Fn(&Buffer) -> bool) -> Vec<Buffer> {
         self.queue().full.extract_if(.., |buffer| is_due(buffer)).collect()
     }

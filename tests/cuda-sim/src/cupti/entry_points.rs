@@ -86,7 +86,7 @@ cupti_calls! {
     }
 
     fn cuptiSubscribe(library, subscriber: Out<usize>, _callback: *const c_void, _data: *mut c_void) {
-        library.need_device()?;
+        library.attach()?;
         let mut session = library.process.cupti.session();
         if session.subscribed {
             return Err(CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
@@ -203,6 +203,11 @@ cupti_calls! {
         count.set(library.process.cupti.dropped.swap(0, Ordering::Relaxed))
     }
 
+    fn playRecords(library, bytes: *const u8, length: usize) {
+        // SAFETY: the test that calls this passes its own bytes.
+        library.process.cupti.play(unsafe { std::slice::from_raw_parts(bytes, length) })
+    }
+
     fn cuptiFinalize(library) {
         if (12040..13000).contains(&library.release) {
             forbid("cuptiFinalize, which crashes on CUPTI 12.4 to 12.9");
@@ -222,8 +227,19 @@ impl Library {
         }
     }
 
-    fn set_kind(self, kind: CUpti_ActivityKind, on: bool) -> Outcome {
+    /// The driver serves only the first copy of the library that asks.
+    fn attach(self) -> Outcome {
         self.need_device()?;
+        let first = *self.process.cupti.session().attached_release.get_or_insert(self.release);
+        if first == self.release {
+            Ok(())
+        } else {
+            Err(CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
+        }
+    }
+
+    fn set_kind(self, kind: CUpti_ActivityKind, on: bool) -> Outcome {
+        self.attach()?;
         if !(1..CUPTI_ACTIVITY_KIND_COUNT).contains(&kind) {
             return Err(CUPTI_ERROR_INVALID_KIND);
         }
@@ -237,7 +253,8 @@ impl Library {
     fn set_call(self, domain: Domain, cbid: u32, on: bool) -> Outcome {
         self.need_device()?;
         call_names::name(self.release, domain, cbid).ok_or(CUPTI_ERROR_INVALID_PARAMETER)?;
-        self.process.cupti.session().filter.set_call(domain, cbid, on);
+        let has_context = self.process.driver.has_context();
+        self.process.cupti.session().filter.set_call(domain, cbid, on, has_context);
         Ok(())
     }
 

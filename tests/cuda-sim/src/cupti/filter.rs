@@ -10,6 +10,8 @@ use crate::record::Activity;
 pub struct Filter {
     kinds: FxHashSet<CUpti_ActivityKind>,
     calls: FxHashSet<(Domain, u32)>,
+    /// The domains whose calls reach CUPTI at all.
+    hooked: FxHashSet<Domain>,
 }
 
 impl Filter {
@@ -20,12 +22,17 @@ impl Filter {
             CUPTI_ACTIVITY_KIND_RUNTIME => Domain::Runtime,
             _ => return set(&mut self.kinds, kind, on),
         };
+        set(&mut self.hooked, domain, on);
         for cbid in call_names::ids(release, domain) {
-            self.set_call(domain, cbid, on);
+            set(&mut self.calls, (domain, cbid), on);
         }
     }
 
-    pub fn set_call(&mut self, domain: Domain, cbid: u32, on: bool) {
+    /// Once there is a context, this only chooses among the calls of a kind that is enabled.
+    pub fn set_call(&mut self, domain: Domain, cbid: u32, on: bool, has_context: bool) {
+        if on && !has_context {
+            self.hooked.insert(domain);
+        }
         set(&mut self.calls, (domain, cbid), on);
     }
 
@@ -33,10 +40,16 @@ impl Filter {
         !(self.kinds.is_empty() && self.calls.is_empty())
     }
 
+    pub fn wants_every_graph_node(&self) -> bool {
+        [CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET]
+            .iter()
+            .all(|k| self.kinds.contains(k))
+    }
+
     #[inline]
     pub fn wants(&self, mut activity: Activity) -> bool {
         if let Some(call) = activity.as_call() {
-            return self.calls.contains(&call);
+            return self.calls.contains(&call) && self.hooked.contains(&call.0);
         }
         let kind = activity.kind();
         let is_graph_node = kind != CUPTI_ACTIVITY_KIND_GRAPH_TRACE

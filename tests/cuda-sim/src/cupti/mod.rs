@@ -22,7 +22,7 @@ use buffer::{Buffer, Entry, RequestBuffer};
 use delivery::Delivery;
 use filter::Filter;
 
-/// Reported for CUPTI 13.0: about 1 GiB over 25 million graph kernels.
+/// Measured on CUPTI 13.0, with graphs that have copies and memsets whose records are not enabled.
 const LEAKED_BYTES_PER_GRAPH_KERNEL: u64 = 43;
 
 pub struct Cupti {
@@ -35,6 +35,7 @@ pub struct Cupti {
 
 #[derive(Default)]
 struct Session {
+    attached_release: Option<u32>,
     subscribed: bool,
     system_thread_ids: bool,
     zeroed_buffers: bool,
@@ -103,7 +104,6 @@ impl Cupti {
         let Some(client) = session.client.filter(|_| session.filter.wants(record.activity)) else {
             return false;
         };
-        let starts_at = record.start;
         session.distort_timestamps(config, &mut record);
         let thread = if session.system_thread_ids { record.thread } else { pthread };
         let line = Line {
@@ -116,7 +116,8 @@ impl Cupti {
             unreadable: false,
         };
         let caller = Caller { process: self.pid, thread };
-        let mut entry = Entry { line, caller, starts_at, done_at };
+        let has_unknown_kind = is_due(config.unknown_kind_every, session.records + 1);
+        let mut entry = Entry { line, caller, done_at, has_unknown_kind };
         if self.ledger.is_some()
             && let Some((domain, cbid)) = record.activity.as_call()
         {
@@ -154,6 +155,21 @@ impl Cupti {
         }
     }
 
+    /// Delivers records that a real CUPTI of this release has written, as they are.
+    fn play(&self, mut records: &[u8]) -> Result<(), CUptiResult> {
+        let mut session = self.session();
+        let client = session.client.ok_or(CUPTI_ERROR_INVALID_OPERATION)?;
+        session.has_requested_buffer = true;
+        while !records.is_empty() {
+            let layout = bindings::layout(client.release);
+            let buffer = Buffer::request(client.request, layout, session.zeroed_buffers);
+            let mut buffer = buffer.ok_or(CUPTI_ERROR_OUT_OF_MEMORY)?;
+            records = buffer.fill_from(records).ok_or(CUPTI_ERROR_INVALID_KIND)?;
+            self.delivery.send_full(buffer);
+        }
+        Ok(())
+    }
+
     fn flush(&self, config: &Config, forced: bool) -> Result<(), CUptiResult> {
         forbid_in_buffer_callback("cuptiActivityFlushAll");
         let mut session = self.session();
@@ -168,6 +184,8 @@ impl Cupti {
             Some(_) => {}
         }
         let now = process::now();
+        session.open_buffers.values_mut().for_each(|open| open.mark_finished(now));
+        self.delivery.for_each_full(|full| full.mark_finished(now));
         let is_due = |buffer: &Buffer| forced || buffer.is_complete(now);
         let mut buffers = self.delivery.take_full(is_due);
         buffers.extend(session.open_buffers.extract_if(|_, open| is_due(open)).map(|open| open.1));
@@ -190,11 +208,18 @@ impl Session {
                 *time = time.wrapping_add(shift);
             }
         }
+        if let Some((at, step)) = config.clock_step {
+            for time in [&mut record.start, &mut record.end].into_iter().filter(|t| **t >= at) {
+                *time = time.wrapping_add_signed(step);
+            }
+        }
         if record.activity.place_mut().is_none() {
             return;
         }
         self.device_records += 1;
-        if matches!(&record.activity, Activity::Kernel(kernel) if kernel.place.graph != 0) {
+        if matches!(&record.activity, Activity::Kernel(kernel) if kernel.place.graph != 0)
+            && !self.filter.wants_every_graph_node()
+        {
             self.graph_kernels += 1;
         }
         let pool_used_up = config.graph_leak_after.is_some_and(|limit| self.graph_kernels > limit);

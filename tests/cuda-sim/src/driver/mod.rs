@@ -59,6 +59,10 @@ impl Driver {
         (context == 0 || context == owner).then(|| gpu::id(stream))
     }
 
+    pub fn has_context(&self) -> bool {
+        !self.gpu.lock().unwrap().contexts.objects.is_empty()
+    }
+
     pub fn new(config: &Config) -> Self {
         Self {
             started: OnceLock::new(),

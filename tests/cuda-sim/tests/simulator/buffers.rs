@@ -56,7 +56,7 @@ fn a_running_kernel_holds_back_its_buffer_and_no_other() {
 }
 
 #[test]
-fn a_forced_flush_gives_running_work_a_zero_end_or_stops_the_walk_there() {
+fn a_forced_flush_gives_running_work_no_times_or_stops_the_walk_there() {
     for (release, answer, walked, result) in [
         ("13.0", "zero-end", 4, CUPTI_ERROR_MAX_LIMIT_REACHED),
         ("13.0", "stop-walk", 1, CUPTI_ERROR_INVALID_KIND),
@@ -74,8 +74,8 @@ fn a_forced_flush_gives_running_work_a_zero_end_or_stops_the_walk_there() {
             let records = client.records(&buffers);
             let known: Vec<_> =
                 records.iter().map(|r| r.kernel_times().map(|time| time != 0)).collect();
-            let (ended, running, queued) = ([true, true], [true, false], [false, false]);
-            assert_eq!(known, [ended, running, queued, ended][..walked]);
+            let (ended, pending) = ([true, true], [false, false]);
+            assert_eq!(known, [ended, pending, pending, ended][..walked]);
             assert_eq!(ledger("unfinished"), [false, true, true, false]);
             assert_eq!(ledger("unreadable"), [0, 1, 2, 3].map(|record| record >= walked));
             assert!(client.flush(FORCED).is_empty(), "nothing is delivered twice");

@@ -70,15 +70,18 @@ fn thread_ids_are_pthread_values_until_asked_otherwise() {
 }
 
 #[test]
-fn enabling_all_calls_overrides_an_allow_list() {
+fn single_calls_can_only_be_chosen_within_an_enabled_kind() {
     const LAUNCH: u32 = 307;
     on("12.8").passes(|client| {
         let job = client.job(&[]);
+        // There is a context by now, so this has no effect.
         ok!(client, cuptiActivityEnableDriverApi(LAUNCH, 1));
         job.run(0, [1]);
-        assert_eq!(ledger("name"), ["cuLaunchKernel"]);
         ok!(client, cuptiActivityEnable(CUPTI_ACTIVITY_KIND_DRIVER));
-        job.run(0, []);
+        job.run(0, [1]);
         assert_eq!(ledger("name"), ["cuLaunchKernel", "cuStreamSynchronize"]);
+        ok!(client, cuptiActivityEnableDriverApi(LAUNCH, 0));
+        job.run(0, [1]);
+        assert_eq!(ledger("name")[2..], ["cuStreamSynchronize"]);
     });
 }

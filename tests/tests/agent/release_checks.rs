@@ -1,0 +1,89 @@
+//! The slow checks, for `cargo xtask test --release-checks`.
+
+use std::fs;
+use std::thread;
+use std::time::Duration;
+
+use kerntape_tests::{Job, Recorded, library};
+use xtask::{paths, release};
+
+use crate::long_runs::replay;
+use crate::stress;
+
+#[test]
+#[ignore = "release: takes minutes"]
+fn a_thousand_rounds_of_stress() {
+    stress::run(1000..2000);
+}
+
+/// Resident KiB, threads, and descriptors in all of the threads' tables.
+fn footprint(pid: u32) -> Option<[usize; 3]> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    let threads: Vec<_> = fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten().collect();
+    let tables = threads.iter().flat_map(|thread| fs::read_dir(thread.path().join("fd")));
+    Some([
+        resident.trim_end_matches("kB").trim().parse().ok()?,
+        threads.len(),
+        tables.flatten().count(),
+    ])
+}
+
+#[test]
+#[ignore = "release: takes minutes"]
+fn a_billion_records_leave_memory_threads_and_descriptors_flat() {
+    const RECORDS: u64 = 1_000_000_000;
+    let job =
+        replay(500, RECORDS, "inf").env("KERNTAPE_KEEP", "64MiB").env("KERNTAPE_NO_JSON", "1");
+    let mut job = job.time_limit(3600);
+    let mut child = job.command.spawn().unwrap();
+    let mut samples = Vec::new();
+    while child.try_wait().unwrap().is_none() {
+        thread::sleep(Duration::from_secs(1));
+        samples.extend(footprint(child.id()));
+    }
+    assert!(child.wait().unwrap().success());
+
+    // Medians, as the backlog comes and goes with the machine's load.
+    let median = |samples: &[[usize; 3]]| {
+        [0, 1, 2].map(|figure| {
+            let mut values: Vec<_> = samples.iter().map(|sample| sample[figure]).collect();
+            *values.select_nth_unstable(samples.len() / 2).1
+        })
+    };
+    let quarter = samples.len() / 4;
+    let (early, late) = (median(&samples[..quarter]), median(&samples[3 * quarter..]));
+    println!("KiB, threads and descriptors: {early:?} in the first quarter, {late:?} in the last");
+    assert!(late[0] < early[0] + (8 << 10) && late[1..] == early[1..]);
+
+    let tape = inspect::open(&[job.root().join("out")]).unwrap().processes.remove(0);
+    let losses = tape.info().losses;
+    println!("{losses:?}");
+    assert_eq!(tape.totals().unwrap().events + losses.pipeline_behind, RECORDS);
+}
+
+#[test]
+#[ignore = "release: needs valgrind"]
+fn valgrind_finds_no_fault_at_the_unsafe_edge() {
+    let valgrind = || Job::new("valgrind").args(["--quiet", "--error-exitcode=99"]);
+    let options = "--all --threads 3 --launches 300 --graph-replays 3 --ending hang --hang-ms 5000";
+    let job = valgrind().args([release::artifact("known-work").unwrap()]).args(options.split(' '));
+    let recorded = Recorded::of(&job.env("KERNTAPE_HANG_TIMEOUT", "1s").succeed());
+    assert!(recorded.kernels() > 900 && recorded.process.resumed.events > 0);
+
+    let job = valgrind().args([release::artifact("profile-cases").unwrap()]);
+    job.without("KERNTAPE_OUTPUT").succeed();
+
+    let python = Job::python("print(sys.executable)").succeed().stdout;
+    let code = "import ctypes, gpu, sys; sys.path.append(sys.argv[2]); import kerntape\n\
+        with kerntape.span('step'): gpu.launch(7)\n\
+        client = ctypes.CDLL(sys.argv[1])\n\
+        client.look_up(ctypes.c_void_p(ctypes.CDLL('libcupti.so.13')._handle))\n\
+        assert client.start(1) == 0; gpu.launch(5); assert client.stop() == 5";
+    // Python itself reads values that it has not set.
+    let job = valgrind().args(["--undef-value-errors=no", python.trim(), "-B", "-c", code]);
+    let job = job.args([library("client"), paths::workspace().join("python")]);
+    let job =
+        job.env("PYTHONPATH", paths::workspace().join("tests/jobs")).env("PYTHONMALLOC", "malloc");
+    assert_eq!(Recorded::of(&job.succeed()).kernels(), 7);
+}
