@@ -2,6 +2,7 @@
  *
  * FAULT_PANIC="THREAD N"     The Nth reading of a clock on the thread with that name fails, which
  *                            Rust answers with a panic. "job" is any thread but the agent's.
+ *                            It leaves a folder called "panicked".
  * FAULT_WRITE="WHAT FROM TO" These writes of the disk's thread fail with the errno WHAT, or else
  *                            block for -WHAT milliseconds. 0 claims too many bytes: a panic.
  * FAULT_CLOCK=1              The wall clock follows the simulator's CUDA_SIM_CLOCK_STEP_*. */
@@ -13,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -51,6 +53,7 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
     int is_agent = agent_start <= caller && caller < agent_end;
     if (is_agent && panic_at && is_thread(panic_thread) &&
         __sync_add_and_fetch(&readings, 1) == panic_at) {
+        mkdir("panicked", 0700);
         errno = EINVAL;
         return -1;
     }

@@ -89,7 +89,9 @@ fn a_panic_on_any_thread_or_in_a_callback_costs_one_line() {
         for reading in *readings {
             let fault = format!("{thread} {reading}");
             let outcome = job().with_fault("FAULT_PANIC", &fault).run();
-            assert_eq!(outcome.stderr.matches("internal error").count(), 1, "{fault}");
+            // How often a thread reads the clock varies, so the later readings may never come.
+            let panics = usize::from(*reading == 1 || outcome.root().join("panicked").exists());
+            assert_eq!(outcome.stderr.matches("internal error").count(), panics, "{fault}");
             assert_survived(&outcome, &fault);
         }
     });
