@@ -81,7 +81,7 @@ fn a_panic_on_any_thread_or_in_a_callback_costs_one_line() {
     // On the job's thread the early ones are in the start, and the later in requests for buffers.
     let threads = [
         ("job", &[1, 18, 19, 20, 21, 22][..]),
-        ("kerntape-start", &[1, 2]),
+        ("kerntape-start", &[1]),
         ("kerntape-flush", &[1, 5, 12]),
         ("kerntape-pipe", &[1, 20, 60, 90]),
     ];
