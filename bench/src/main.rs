@@ -5,6 +5,7 @@
 mod bindings;
 mod exit;
 mod inspecting;
+mod kill;
 mod pipeline;
 mod preload;
 mod spans;
@@ -22,6 +23,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("memory", pipeline::memory),
     ("tape-size", tape_size::run),
     ("exit", exit::run),
+    ("kill", kill::run),
     ("preload", preload::run),
     ("spans", spans::run),
     ("bindings", bindings::run),
