@@ -4,8 +4,8 @@ import os
 import sys
 import time
 
-from hta.common.trace import Trace
 from hta.analyzers.breakdown_analysis import BreakdownAnalysis
+from hta.common.trace import Trace
 
 if __name__ == "__main__":
     # Otherwise it shrinks every event to whole microseconds, and drops the last step.

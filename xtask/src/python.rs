@@ -33,7 +33,7 @@ pub const PADDLE: Environment =
 pub const DUCKDB: Environment = Environment { name: "duckdb", requirements: &["duckdb==2.0.1"] };
 
 pub const LINTERS: Environment =
-    Environment { name: "linters", requirements: &["ruff==0.14.0", "mypy==1.18.2"] };
+    Environment { name: "linters", requirements: &["ruff==0.17.9", "mypy==2.5.0"] };
 
 impl Environment {
     /// Its interpreter. Start tools with `-m`, as the folder moves after their scripts are written.

@@ -80,7 +80,7 @@ struct Span {
     fields: Option<&'static str>,
     kind: SpanKind,
     /// One object can be entered again before it is left, also by another thread.
-    open: Mutex<SmallVec<[(libc::pthread_t, SpanGuard); 1]>>,
+    open: Mutex<SmallVec<(libc::pthread_t, SpanGuard), 1>>,
 }
 
 /// Makes the class. `normalize` must live for good, and return a str, an int, and a str or None.

@@ -98,7 +98,7 @@ pub fn record(record: &Record) {
     let write = |log: &mut Log| {
         let mut encoded = std::mem::take(&mut log.encoded);
         encoded.clear();
-        postcard::to_io(record, &mut encoded).ok()?;
+        postcard::to_extend(record, &mut encoded).ok()?;
         log.push_with(Entry::Record { bytes: encoded.len() as u32 }, [&encoded])?;
         log.encoded = encoded;
         Some(())

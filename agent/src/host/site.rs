@@ -33,7 +33,7 @@ impl Site {
     pub(super) fn take_a_number(&self) {
         let has_room = |next: u32| ((next as usize) < MAX_SITES).then_some(next + 1);
         if self.number().is_none()
-            && let Ok(number) = NEXT.fetch_update(Relaxed, Relaxed, has_room)
+            && let Ok(number) = NEXT.try_update(Relaxed, Relaxed, has_room)
         {
             NAMES[number as usize].get_or_init(|| self.name);
             self.number.store(number, Release);

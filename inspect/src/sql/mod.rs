@@ -179,5 +179,5 @@ fn columns(statement: &Statement) -> Vec<Column> {
         let mut keys = std::iter::once(name.to_owned()).chain(numbered);
         Column::new(keys.find(|key| taken.insert(key.clone())).unwrap_or_default(), Unit::Plain)
     };
-    statement.column_names().into_iter().map(column).collect()
+    statement.column_names().map(column).collect()
 }

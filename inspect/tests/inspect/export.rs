@@ -69,7 +69,7 @@ fn a_step_has_the_work_that_it_launched_and_none_of_its_neighbours() {
         );
     }
     let inputs = open(&[training.path("long.tape")]).unwrap();
-    let absent = Choice { steps: vec![40_000..=50_000], ..Choice::default() };
+    let absent = Choice { steps: Vec::from_iter(Some(40_000..=50_000)), ..Choice::default() };
     let refusal = absent.of(&inputs.processes).err().unwrap().to_string();
     assert_eq!(refusal, "no such step: the input has 0 to 29999");
 }
@@ -131,7 +131,7 @@ fn a_tape_exported_into_the_runs_folder_takes_nothing_from_the_run() {
     training.export("run/1.json", &Choice::default(), "run/whole.tape");
     fs::remove_file(training.path("run/1.json")).unwrap();
     let expected = summary(&training, "run");
-    let choice = Choice { aligns: true, steps: vec![2..=2], ..Choice::default() };
+    let choice = Choice { aligns: true, steps: Vec::from_iter(Some(2..=2)), ..Choice::default() };
     training.export("run", &choice, "run/0.tape");
     training.export("run", &choice, "run/all.sqlite");
     assert_eq!(summary(&training, "run"), expected);

@@ -99,7 +99,7 @@ fn a_mistake_is_named_before_the_input_is_read() {
         ("SELECT * FROM slice", "the tables are processes, devices"),
         ("SELECT \"dur\" FROM threads", "threads has process, thread, name"),
         ("SELECT 1; SELECT 2", "Multiple statements"),
-        ("", "must be a SELECT"),
+        ("", "is empty"),
     ] {
         let refusal = refusal(&training, "missing", query);
         assert!(refusal.contains(expected), "{query}: {refusal}");

@@ -1,7 +1,7 @@
 """Runs rounds of a workload on request: serve.py WORKLOAD STEPS [SIMULATED_LIBCUPTI].
 
 It prints a line of JSON after warming up. Each line on stdin then asks for a round of STEPS steps,
-and gets a line back: `plain`, or `torch PATH`, `proton PATH` or `jax PATH` for one under a profiler.
+and gets a line back: `plain`, or `torch PATH`, `proton PATH` or `jax PATH` under a profiler.
 On the simulator the workload runs on CPU tensors, and each step adds one simulated kernel.
 """
 

@@ -52,8 +52,8 @@ def check_known_work(trace: Trace, report: Json, thread_names: bool = False) -> 
     strays = [event.name for event in later if event.name not in report["pending"]]
     check(not strays and len(later) <= len(report["pending"]), f"too much work: {later[:3]}")
 
-    # The driver may run graphs and peer copies on streams of its own, and does a copy within the host
-    # during its call, ahead of the stream.
+    # The driver may run graphs and peer copies on streams of its own, and does a copy within the
+    # host during its call, ahead of the stream.
     found_streams, expected_streams = defaultdict(list), defaultdict(list)
     for event in sorted(events, key=lambda event: event.start_ns):
         if not event.args.keys() & {"graph id", "toDevice"} and "HtoH" not in event.name:

@@ -127,7 +127,7 @@ impl Encoder {
             before[0] += definitions.names.len();
             before[1] += definitions.apis.len();
             before[2] += definitions.works.len();
-            self.write_twice(chunk::DEFINITIONS, &postcard::to_stdvec(&definitions)?, out)?;
+            self.write_twice(chunk::DEFINITIONS, &postcard::to_vec(&definitions)?, out)?;
         }
         Ok(())
     }

@@ -14,6 +14,9 @@ mod playback;
 mod rows;
 mod tail;
 
+use std::convert::Infallible;
+
+use postcard::{DeserializerError, SerializerError, UnexpectedEnd};
 use serde::{Deserialize, Serialize};
 
 pub use chunk::is_tape;
@@ -54,8 +57,14 @@ impl From<Error> for std::io::Error {
     }
 }
 
-impl From<postcard::Error> for Error {
-    fn from(error: postcard::Error) -> Self {
+impl From<SerializerError<Infallible, Infallible>> for Error {
+    fn from(error: SerializerError<Infallible, Infallible>) -> Self {
+        Error::Malformed(error.to_string())
+    }
+}
+
+impl From<DeserializerError<UnexpectedEnd, Infallible>> for Error {
+    fn from(error: DeserializerError<UnexpectedEnd, Infallible>) -> Self {
         Error::Malformed(error.to_string())
     }
 }

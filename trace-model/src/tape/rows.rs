@@ -106,7 +106,7 @@ pub(super) fn write(
     let memory: Vec<MemoryEvent> = (memory.iter())
         .map(|&event| MemoryEvent { place: ids.name(event.place), ..event })
         .collect();
-    postcard::to_io(&(memory, supplements), &mut out.bytes)?;
+    postcard::to_extend(&(memory, supplements), &mut out.bytes)?;
     Ok((!events.is_empty()).then_some((times.earliest, times.latest)))
 }
 
