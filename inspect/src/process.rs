@@ -22,7 +22,7 @@ pub struct Process {
 /// How much of a trace to take in. Each includes the one before.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Keep {
-    /// A reader may leave the host's events out, where that saves it time.
+    /// A reader may leave out the host's events and the waits, where that saves it time.
     DeviceWork,
     /// All events, without the args that only number them. The rest repeat, and take little room.
     #[default]

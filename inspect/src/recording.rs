@@ -1,11 +1,14 @@
 //! One recorded process, whatever it was read from.
 
+use std::io::ErrorKind;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::thread;
 
 use trace_model::tape;
 use trace_model::tree::{Builder, Window};
-use trace_model::{Dictionary, ProcessInfo, Totals, Trace};
+use trace_model::{Dictionary, Follower, ProcessInfo, Totals, Trace};
 
 use crate::segments::{MappedTape, Segment};
 use crate::{Cause, Error, Process};
@@ -117,16 +120,7 @@ impl Recording {
         let (dictionary, window) = match &self.body {
             Body::Trace(trace) => (trace.dictionary(), trace.window()),
             Body::Whole(parts) => (&parts.1, &parts.2),
-            Body::Tape(tape) => {
-                let played = tape.borrow_dependent().windows(times, |dictionary, window| {
-                    tape.release();
-                    visit(dictionary, window).map_err(Interrupted::Visitor)
-                });
-                return played.map_err(|interrupted| match interrupted {
-                    Interrupted::Tape(error) => Cause::from(error).at(&self.path).into(),
-                    Interrupted::Visitor(error) => error,
-                });
-            }
+            Body::Tape(tape) => return self.play(tape, times, visit),
         };
         if times == ALL_TIME {
             return visit(dictionary, window);
@@ -136,15 +130,35 @@ impl Recording {
         part.retain(touches, |event, _| touches(event.start, event.end));
         visit(dictionary, &part)
     }
-}
 
-enum Interrupted<E> {
-    Tape(tape::Error),
-    Visitor(E),
-}
-
-impl<E> From<tape::Error> for Interrupted<E> {
-    fn from(error: tape::Error) -> Self {
-        Interrupted::Tape(error)
+    /// Another thread decodes and builds the next window while this one is being visited.
+    fn play<E: From<Error>>(
+        &self,
+        tape: &MappedTape,
+        times: RangeInclusive<u64>,
+        mut visit: impl FnMut(&Dictionary, &Window) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (sender, windows) = mpsc::sync_channel(1);
+        let decode = move || {
+            let mut follower = Follower::default();
+            tape.borrow_dependent().owned_windows(times, |dictionary, window| {
+                tape.release();
+                // Once the visitor has stopped, nobody looks at this error.
+                let is_sent = sender.send((follower.news(dictionary), window)).is_ok();
+                is_sent.then_some(()).ok_or(tape::Error::Io(ErrorKind::Interrupted.into()))
+            })
+        };
+        thread::scope(|scope| {
+            let failed = |cause: Cause| E::from(cause.at(&self.path));
+            let decoder = thread::Builder::new().spawn_scoped(scope, decode);
+            let decoder = decoder.map_err(|error| failed(error.into()))?;
+            let mut dictionary = Dictionary::default();
+            for (news, window) in windows {
+                news.add_to(&mut dictionary);
+                visit(&dictionary, &window)?;
+            }
+            let decoded = decoder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            decoded.map_err(|error| failed(error.into()))
+        })
     }
 }

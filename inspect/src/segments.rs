@@ -6,13 +6,13 @@ use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use memmap2::{Mmap, UncheckedAdvice};
+use memmap2::Mmap;
 use trace_model::ProcessInfo;
 use trace_model::tape::{self, Tape};
 
 use crate::Cause;
 use crate::format::HEAD_BYTES;
-use crate::source::Source;
+use crate::source::{Source, map, release};
 
 /// What tells one recording from another, whatever its files are called.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -49,12 +49,12 @@ impl Segment {
     /// A recorder gives each segment a file, but an export, or `cat`, puts several in one.
     pub fn all_in(path: &Path, source: Source) -> Result<Vec<Segment>, Cause> {
         let is_copy = source.plain_file.is_none();
-        let file = map(&match is_copy {
+        let file = Arc::new(map(&match is_copy {
             true => {
                 tempfile::tempfile().and_then(|mut copy| source.copy_to(&mut copy).map(|_| copy))?
             }
             false => File::open(path)?,
-        })?;
+        })?);
         let starts = tape::segment_starts(&file);
         let ends = starts.iter().skip(1).copied().chain([usize::MAX]);
         let segment = |(&start, end)| {
@@ -71,7 +71,9 @@ impl Segment {
                 copy: is_copy.then(|| file.clone()),
             })
         };
-        starts.iter().zip(ends).map(segment).collect()
+        let segments = starts.iter().zip(ends).map(segment).collect();
+        release(&file);
+        segments
     }
 
     /// The same for the segments of one tape. An export is whole in its file, and may repeat a tape.
@@ -90,7 +92,7 @@ impl Segment {
             Some(copy) => copy.clone(),
             None => match File::open(&self.path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-                file => map(&file?)?,
+                file => Arc::new(map(&file?)?),
             },
         };
         Ok(Some(Mapping { file, bytes: self.bytes.clone() }))
@@ -100,11 +102,6 @@ impl Segment {
 /// The stem and number in a segment's file name.
 pub(crate) fn split_name(path: &Path) -> Option<(&str, u32)> {
     tape::split_segment_name(path.file_name()?.to_str()?)
-}
-
-fn map(file: &File) -> Result<Arc<Mmap>, Cause> {
-    // SAFETY: a recorder only appends to a segment or unlinks it, so these bytes do not change.
-    Ok(Arc::new(unsafe { Mmap::map(file) }?))
 }
 
 /// The bytes of one segment.
@@ -122,10 +119,8 @@ impl Deref for Mapping {
 }
 
 impl Mapping {
-    /// Gives back the pages read so far, which would otherwise count as our memory.
     fn release(&self) {
-        // SAFETY: the mapping is shared and read-only, so its pages come back with the same content.
-        let _ = unsafe { self.file.unchecked_advise(UncheckedAdvice::DontNeed) };
+        release(&self.file);
     }
 }
 

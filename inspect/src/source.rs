@@ -6,6 +6,7 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use flate2::bufread::MultiGzDecoder;
+use memmap2::{Mmap, UncheckedAdvice};
 
 use crate::Cause;
 use crate::format::{Format, GZIP, HEAD_BYTES};
@@ -52,6 +53,11 @@ impl<'a> Source<'a> {
         Ok(Source { format, plain_file, bytes: Box::new(Cursor::new(start).chain(rest)) })
     }
 
+    /// The content in place, if it lies in a file that can be mapped.
+    pub fn map(&self) -> Option<Mmap> {
+        File::open(self.plain_file.as_ref()?).and_then(|file| map(&file)).ok()
+    }
+
     /// Copies the content, and returns whether it was whole.
     pub fn copy_to(mut self, out: &mut impl io::Write) -> io::Result<bool> {
         match io::copy(&mut BufReader::with_capacity(1 << 20, &mut self), out) {
@@ -65,6 +71,18 @@ impl Read for Source<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.bytes.read(buffer)
     }
+}
+
+pub(crate) fn map(file: &File) -> io::Result<Mmap> {
+    // SAFETY: recorders and profilers only append to a file, rename it or unlink it, so these bytes
+    // do not change.
+    unsafe { Mmap::map(file) }
+}
+
+/// Gives back the pages read so far, which would otherwise count as our memory.
+pub(crate) fn release(file: &Mmap) {
+    // SAFETY: the mapping is shared and read-only, so its pages come back with the same content.
+    let _ = unsafe { file.unchecked_advise(UncheckedAdvice::DontNeed) };
 }
 
 pub(crate) fn is_cut(error: &io::Error) -> bool {

@@ -127,6 +127,51 @@ impl Dictionary {
     }
 }
 
+/// Keeps a copy of a growing dictionary up to date, such as one on another thread.
+#[derive(Debug, Default)]
+pub struct Follower {
+    identity: u64,
+    counts: [usize; 3],
+}
+
+/// What a copy lacks.
+#[derive(Debug)]
+pub struct NewEntries {
+    is_another_dictionary: bool,
+    names: Vec<Box<str>>,
+    apis: Vec<Api>,
+    works: Vec<Work>,
+}
+
+impl Follower {
+    /// What `original` has gained since the last call.
+    pub fn news(&mut self, original: &Dictionary) -> NewEntries {
+        let Dictionary { names, apis, works, identity, .. } = original;
+        let now = Follower { identity: *identity, counts: [names.len(), apis.len(), works.len()] };
+        let before = std::mem::replace(self, now);
+        let is_another_dictionary = before.identity != *identity;
+        let known = if is_another_dictionary { [0; 3] } else { before.counts };
+        NewEntries {
+            is_another_dictionary,
+            names: names[known[0]..].iter().cloned().collect(),
+            apis: apis[known[1]..].iter().copied().collect(),
+            works: works[known[2]..].iter().copied().collect(),
+        }
+    }
+}
+
+impl NewEntries {
+    /// Ids then mean in `copy` what they mean in the original.
+    pub fn add_to(self, copy: &mut Dictionary) {
+        if self.is_another_dictionary {
+            *copy = Dictionary::default();
+        }
+        self.names.iter().for_each(|name| _ = copy.name(name));
+        self.apis.into_iter().for_each(|api| _ = copy.api(api));
+        self.works.into_iter().for_each(|work| _ = copy.work(work));
+    }
+}
+
 /// Moves events from one dictionary to another, which gains only the entries that they use.
 #[derive(Debug, Default)]
 pub struct Renumbering {

@@ -2,8 +2,11 @@
 
 use std::io::{self, Read};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use memmap2::Mmap;
+
 use crate::Cause;
-use crate::source::is_cut;
+use crate::source::{Source, is_cut, release};
 
 const BLOCK_BYTES: usize = 4 << 20;
 /// Room in front of a block for what was left of the one before, so that the block need not move.
@@ -11,24 +14,29 @@ const HEADROOM: usize = 64 << 10;
 /// The most that one event, or one top-level value beside the events, may take.
 const LONGEST_VALUE: usize = 64 << 20;
 
-pub(super) struct Blocks<R> {
-    current: Vec<u8>,
+pub(super) struct Blocks<'a> {
+    text: Text<'a>,
     position: usize,
     /// Of `position`, in the whole text.
     offset: u64,
-    ahead: Ahead<R>,
+}
+
+enum Text<'a> {
+    Streamed { current: Vec<u8>, ahead: Ahead<'a> },
+    /// Copying a file out of the page cache would take a third of the time.
+    Mapped { file: Mmap, end: usize },
 }
 
 /// The source and its next block.
-struct Ahead<R> {
-    source: R,
+struct Ahead<'a> {
+    source: Box<dyn Read + Send + 'a>,
     block: Vec<u8>,
     filled: bool,
     ended: bool,
     cut: bool,
 }
 
-impl<R: Read> Ahead<R> {
+impl Ahead<'_> {
     fn fill(&mut self) -> io::Result<()> {
         if std::mem::replace(&mut self.filled, true) {
             return Ok(());
@@ -52,15 +60,29 @@ impl<R: Read> Ahead<R> {
     }
 }
 
-impl<R: Read + Send> Blocks<R> {
-    pub fn new(source: R) -> Self {
-        let ahead = Ahead { source, block: Vec::new(), filled: false, ended: false, cut: false };
-        Blocks { current: Vec::new(), position: 0, offset: 0, ahead }
+impl<'a> Blocks<'a> {
+    pub fn new(source: Source<'a>) -> Self {
+        // Anything else may begin with a byte-order mark.
+        let is_plain = |file: &Mmap| file.first().is_some_and(u8::is_ascii);
+        let text = match source.map().filter(is_plain) {
+            Some(file) => Text::Mapped { file, end: 0 },
+            None => {
+                let mut decoding = DecodeReaderBytesBuilder::new();
+                let source = Box::new(decoding.utf8_passthru(true).strip_bom(true).build(source));
+                let ahead =
+                    Ahead { source, block: Vec::new(), filled: false, ended: false, cut: false };
+                Text::Streamed { current: Vec::new(), ahead }
+            }
+        };
+        Blocks { text, position: 0, offset: 0 }
     }
 
     /// What has been read and not yet consumed.
     pub fn text(&self) -> &[u8] {
-        &self.current[self.position..]
+        match &self.text {
+            Text::Streamed { current, .. } => &current[self.position..],
+            Text::Mapped { file, end } => &file[self.position..*end],
+        }
     }
 
     pub fn consume(&mut self, length: usize) {
@@ -70,7 +92,7 @@ impl<R: Read + Send> Blocks<R> {
 
     /// Whether a compressed source stopped short of its end mark.
     pub fn was_cut(&self) -> bool {
-        self.ahead.cut
+        matches!(&self.text, Text::Streamed { ahead, .. } if ahead.cut)
     }
 
     /// `offset` is in [`Blocks::text`].
@@ -80,8 +102,8 @@ impl<R: Read + Send> Blocks<R> {
 
     /// Runs `work` on the text while the next block is being read.
     pub fn with_text<T: Send>(&mut self, work: impl FnOnce(&[u8]) -> T + Send) -> io::Result<T> {
-        let text = &self.current[self.position..];
-        let (filled, result) = rayon::join(|| self.ahead.fill(), || work(text));
+        let Text::Streamed { current, ahead } = &mut self.text else { return Ok(work(self.text())) };
+        let (filled, result) = rayon::join(|| ahead.fill(), || work(&current[self.position..]));
         filled.map(|()| result)
     }
 
@@ -95,17 +117,25 @@ impl<R: Read + Send> Blocks<R> {
                 format!("one value is longer than {limit} MiB, which is the limit"),
             ));
         }
-        self.ahead.fill()?;
-        self.ahead.filled = false;
-        let block = &mut self.ahead.block;
+        let (current, ahead) = match &mut self.text {
+            Text::Streamed { current, ahead } => (current, ahead),
+            Text::Mapped { file, end } => {
+                release(file);
+                let before = std::mem::replace(end, file.len().min(*end + 2 * BLOCK_BYTES));
+                return Ok(*end > before);
+            }
+        };
+        ahead.fill()?;
+        ahead.filled = false;
+        let block = &mut ahead.block;
         let grew = block.len() > HEADROOM;
         if let Some(start) = HEADROOM.checked_sub(left) {
-            block[start..HEADROOM].copy_from_slice(&self.current[self.position..]);
-            std::mem::swap(block, &mut self.current);
+            block[start..HEADROOM].copy_from_slice(&current[self.position..]);
+            std::mem::swap(block, current);
             self.position = start;
         } else {
-            self.current.drain(..std::mem::take(&mut self.position));
-            self.current.extend_from_slice(&block[HEADROOM..]);
+            current.drain(..std::mem::take(&mut self.position));
+            current.extend_from_slice(&block[HEADROOM..]);
         }
         Ok(grew)
     }

@@ -69,6 +69,12 @@ impl Collection {
         if matches!(shape.body, Body::Unknown | Body::Ignored) {
             return Ok(());
         }
+        // Calls stay, as they tell whose work it is.
+        let is_host_slice = matches!(shape.body, Body::Span(_)) && shape.phase == Phase::Whole;
+        if keep == Keep::DeviceWork && is_host_slice && !figures.get(Figure::Time).is_null() {
+            self.groups.entry(shape.pid).or_default().is_host = true;
+            return Ok(());
+        }
         self.add_row(shape, figures, keep, dictionary).map(drop)
     }
 

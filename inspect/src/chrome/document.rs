@@ -1,7 +1,5 @@
 //! The outline of a trace: its top-level keys, and the list of events.
 
-use std::io::Read;
-
 use trace_model::Dictionary;
 
 use super::blocks::Blocks;
@@ -11,6 +9,7 @@ use super::json::{self, Fault};
 use super::pieces::Parser;
 use super::repair::repair;
 use super::value::Value;
+use crate::source::Source;
 use crate::{Cause, Keep};
 
 /// What ends parsing early.
@@ -25,19 +24,19 @@ impl<E: Into<Cause>> From<E> for Stop {
     }
 }
 
-struct Document<R> {
-    blocks: Blocks<R>,
+struct Document<'a> {
+    blocks: Blocks<'a>,
     header: Header,
     parser: Parser,
     has_events_key: bool,
 }
 
 pub(super) fn parse(
-    text: impl Read + Send,
+    source: Source,
     keep: Keep,
 ) -> Result<(Header, Dictionary, Collection), Cause> {
     let mut document = Document {
-        blocks: Blocks::new(text),
+        blocks: Blocks::new(source),
         header: Header::default(),
         parser: Parser::new(keep),
         has_events_key: false,
@@ -61,7 +60,7 @@ pub(super) fn parse(
     }
 }
 
-impl<R: Read + Send> Document<R> {
+impl Document<'_> {
     fn top_level(&mut self) -> Result<(), Stop> {
         if self.peek()? == b'[' {
             self.events()?;

@@ -1,6 +1,6 @@
 //! The reader of Chrome traces: Kineto's of any age, xprof's, Paddle's, our own, and plain ones.
 //!
-//! The text passes through a small buffer and is parsed on all cores, so only the events take
+//! The text is seen a block at a time and is parsed on all cores, so only the events take
 //! memory. An event is its `figures`, such as times and ids, and a `shape`, which is all the rest.
 //! Shapes repeat, so most events are matched against `patterns` and never parsed.
 
@@ -27,8 +27,6 @@ mod xprof;
 use std::io::Read;
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-
 pub use crate::Process;
 use crate::source::Source;
 use crate::{Cause, Error, Keep};
@@ -46,7 +44,10 @@ pub fn read_file(path: &Path) -> Result<Vec<Process>, Error> {
 }
 
 pub(crate) fn parse(source: Source, keep: Keep) -> Result<Vec<Process>, Cause> {
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
-    let (header, dictionary, collection) = document::parse(text, keep)?;
-    processes::split(&header, dictionary, collection)
+    let (header, dictionary, collection) = document::parse(source, keep)?;
+    let mut processes = processes::split(&header, dictionary, collection)?;
+    if keep == Keep::DeviceWork {
+        processes.iter_mut().for_each(|process| process.events.calls = Vec::new());
+    }
+    Ok(processes)
 }

@@ -9,7 +9,7 @@ use trace_model::{Dictionary, Events, ProcessInfo, Renumbering};
 use super::{Failure, Part};
 
 /// Enough to compress well, and few enough for a reader to skip to a time.
-const BATCH_EVENTS: usize = 1 << 15;
+const BATCH_EVENTS: usize = 1 << 14;
 
 struct Sink<'a> {
     out: &'a mut dyn Write,

@@ -7,7 +7,7 @@ use trace_model::{
 
 use super::database::{Database, Row};
 use super::{Recorded, Session, Strings};
-use crate::Cause;
+use crate::{Cause, Keep};
 
 const COMMON: &str =
     "start end globalPid correlationId deviceId contextId streamId graphId graphNodeId";
@@ -18,6 +18,7 @@ const OWN: usize = 9;
 type Described = (NameId, Detail, u32);
 type Describe = fn(&Row, &mut Recorded, &Strings) -> Described;
 
+const WAITS: &str = "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION";
 const TABLES: [(&str, &str, Describe); 5] = [
     (
         "CUPTI_ACTIVITY_KIND_KERNEL",
@@ -31,12 +32,13 @@ const TABLES: [(&str, &str, Describe); 5] = [
         memcpy,
     ),
     ("CUPTI_ACTIVITY_KIND_MEMSET", "bytes memKind value", memset),
-    ("CUPTI_ACTIVITY_KIND_SYNCHRONIZATION", "syncType eventId", wait),
+    (WAITS, "syncType eventId", wait),
     ("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", "", graph),
 ];
 
-pub(super) fn read(database: &Database, session: &mut Session) -> Result<(), Cause> {
-    for (table, columns, describe) in TABLES {
+pub(super) fn read(database: &Database, session: &mut Session, keep: Keep) -> Result<(), Cause> {
+    let is_wanted = |table| table != WAITS || keep > Keep::DeviceWork;
+    for (table, columns, describe) in TABLES.into_iter().filter(|(table, ..)| is_wanted(*table)) {
         database.each_row(table, &format!("{COMMON} {columns}"), |row| {
             let Some(((start, end, _), recorded, strings)) = session.locate(&row) else { return };
             let (name, detail, cuda_event) = describe(&row, recorded, strings);

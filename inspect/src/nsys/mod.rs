@@ -27,7 +27,7 @@ pub(crate) fn read(source: Source, keep: Keep) -> Result<Vec<Process>, Cause> {
     database.each_row("TARGET_INFO_SESSION_START_TIME", "utcEpochNs", |row| {
         session.start_ns = row.wide_number(0);
     })?;
-    device::read(&database, &mut session)?;
+    device::read(&database, &mut session, keep)?;
     if !database.has_tables() {
         return Err(match database.is_cut() {
             true => Cause::NotATrace(

@@ -11,6 +11,8 @@ use crate::tree::{Builder, Window};
 use crate::{Dictionary, Events, Renumbering, Span, UNFINISHED};
 
 const WINDOW_EVENTS: usize = 1 << 16;
+/// Windows grow from this size, as many a reader only looks at the first.
+const FIRST_WINDOW_EVENTS: usize = 1 << 13;
 /// How many events may wait for a chunk that was written late, before sealing goes on without it.
 const MAX_PENDING_EVENTS: usize = 1 << 22;
 
@@ -21,6 +23,15 @@ impl Tape<'_> {
         &self,
         times: RangeInclusive<u64>,
         mut consume: impl FnMut(&Dictionary, &Window) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.owned_windows(times, |dictionary, window| consume(dictionary, &window))
+    }
+
+    /// [`Tape::windows`], for a consumer that keeps them.
+    pub fn owned_windows<E: From<Error>>(
+        &self,
+        times: RangeInclusive<u64>,
+        mut consume: impl FnMut(&Dictionary, Window) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut cut = Cut { times, open_spans: FxHashMap::default() };
         // For each wanted chunk, last to first: the earliest start in the chunks after it.
@@ -34,6 +45,7 @@ impl Tape<'_> {
         let (mut builder, mut dictionary) = (Builder::default(), Dictionary::default());
         // Nothing that is kept ends before the range, so sealing there would yield nothing.
         let (mut unsealed, mut sealed_at) = (0, *cut.times.start());
+        let mut window_events = FIRST_WINDOW_EVENTS;
         for chunks in &self.segments {
             if dictionary.bytes() > Dictionary::FULL_BYTES {
                 let full = std::mem::take(&mut dictionary);
@@ -54,22 +66,22 @@ impl Tape<'_> {
                     builder.push(events);
 
                     let mut time = valid_times.pop().unwrap_or(u64::MAX);
-                    if unsealed >= WINDOW_EVENTS {
+                    if unsealed >= window_events {
                         if builder.pending() > MAX_PENDING_EVENTS {
                             time = time.max(chunk.header.earliest);
                         }
                         if time > sealed_at && time != u64::MAX {
                             builder.push(cut.new_notices());
-                            consume(&dictionary, &builder.seal(time, &dictionary))?;
+                            consume(&dictionary, builder.seal(time, &dictionary))?;
                             sealed_at = time;
                         }
-                        unsealed = 0;
+                        (unsealed, window_events) = (0, WINDOW_EVENTS.min(2 * window_events));
                     }
                 }
             }
         }
         builder.push(cut.new_notices());
-        consume(&dictionary, &builder.finish(&dictionary))
+        consume(&dictionary, builder.finish(&dictionary))
     }
 }
 
