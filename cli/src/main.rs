@@ -1,5 +1,6 @@
 //! The `kerntape` command. It holds arguments and presentation, and leaves the work to the libraries.
 
+mod allocator;
 mod choice;
 mod diff;
 mod export;
@@ -42,6 +43,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    allocator::keep_freed_memory();
     let outcome = match Command::parse() {
         Command::Run(args) => run::run(args),
         Command::Summary(args) => summary::run(args).map(|()| ExitCode::SUCCESS),
