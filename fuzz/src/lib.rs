@@ -35,7 +35,7 @@ pub fn play(
     bytes: &[u8],
     mut visit: impl FnMut(&ProcessInfo, &Dictionary, &Window),
 ) -> Result<ProcessInfo, tape::Error> {
-    let starts = tape::segment_starts(bytes);
+    let starts = tape::segment_starts(bytes, || ());
     let ends = starts.iter().skip(1).copied().chain([bytes.len()]);
     let tape = Tape::open(starts.iter().zip(ends).map(|(&start, end)| &bytes[start..end]))?;
     tape.windows(0..=u64::MAX, |dictionary, window| {

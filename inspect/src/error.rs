@@ -42,8 +42,10 @@ pub enum Cause {
     BadKey { key: &'static str, reason: String },
     #[error("the database is malformed at row {row} of {table}: {reason}")]
     BadRow { table: &'static str, row: u64, reason: String },
-    #[error("the folder holds no tape and no trace (subfolders are not searched)")]
+    #[error("the folder holds no tape and no trace")]
     NoTraces,
+    #[error("the folder itself holds no tape and no trace: try {}", .0.display())]
+    TracesBelow(PathBuf),
     #[error(transparent)]
     Tape(#[from] tape::Error),
     #[error(transparent)]

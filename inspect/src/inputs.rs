@@ -1,5 +1,6 @@
 //! Finds the recorded processes in files and folders.
 
+use std::collections::VecDeque;
 use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
@@ -145,7 +146,8 @@ impl<T: Send, F: Fn(Recording) -> Result<T, Error> + Sync> Search<F> {
             _ => true,
         });
         if found.is_empty() && !repeats_files {
-            return Err(unread.into_iter().next().unwrap_or(Cause::NoTraces.at(folder)));
+            let below = || likely_subfolder(folder).map_or(Cause::NoTraces, Cause::TracesBelow);
+            return Err(unread.into_iter().next().unwrap_or_else(|| below().at(folder)));
         }
         self.warn_of(unread);
         self.drop_exports(&mut found);
@@ -278,6 +280,23 @@ fn list(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     }
     files.sort();
     Ok(files)
+}
+
+/// The nearest that has a file named like a trace. TensorBoard's layout hides them three deep.
+fn likely_subfolder(folder: &Path) -> Option<PathBuf> {
+    const MOST_ENTRIES: usize = 10_000;
+    let (mut folders, mut room) = (VecDeque::from([folder.to_owned()]), MOST_ENTRIES);
+    while let Some(next) = folders.pop_front() {
+        for entry in fs::read_dir(&next).into_iter().flatten().flatten() {
+            room = room.checked_sub(1)?;
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                folders.push_back(entry.path());
+            } else if next != folder && twins::is_named_as_trace(&entry.path()) {
+                return Some(next);
+            }
+        }
+    }
+    None
 }
 
 fn open_file(path: &Path) -> Result<Opened<'_>, Cause> {

@@ -55,7 +55,7 @@ impl Segment {
             }
             false => File::open(path)?,
         })?);
-        let starts = tape::segment_starts(&file);
+        let starts = tape::segment_starts(&file, || release(&file));
         let ends = starts.iter().skip(1).copied().chain([usize::MAX]);
         let segment = |(&start, end)| {
             let mapping = Mapping { file: file.clone(), bytes: start..end };
@@ -71,9 +71,7 @@ impl Segment {
                 copy: is_copy.then(|| file.clone()),
             })
         };
-        let segments = starts.iter().zip(ends).map(segment).collect();
-        release(&file);
-        segments
+        starts.iter().zip(ends).map(segment).collect()
     }
 
     /// The same for the segments of one tape. An export is whole in its file, and may repeat a tape.

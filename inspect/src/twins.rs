@@ -57,7 +57,9 @@ impl Twins {
 /// Whether it is worth a warning that this file holds no trace.
 pub(crate) fn is_named_as_trace(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    [".tape", "trace.json", "trace.pb", ".nsys-rep"].iter().any(|part| name.contains(part))
+    [".tape", "trace.json", "trace.pb", ".nsys-rep", ".xplane.pb"]
+        .iter()
+        .any(|part| name.contains(part))
 }
 
 /// Whether it is worth a warning that this file is empty or broken.

@@ -65,13 +65,13 @@ fn repeat(wanted: usize, path: &Path) -> Result<usize> {
     let (first, last) = events.time_range().unwrap_or_default();
     let ids = events.calls.iter().map(|call| call.correlation + 1).max().unwrap_or(0);
     let (mut encoder, mut bytes, mut file) = (Encoder::default(), Vec::new(), File::create(path)?);
-    encoder.start_segment(
-        &ProcessInfo { complete: false, ..info.clone() },
-        &dictionary,
-        &mut bytes,
-    )?;
+    let running = ProcessInfo { complete: false, ..info.clone() };
     let (copies, mut steps) = (wanted.div_ceil(events.len()), 0..);
-    for _ in 0..copies {
+    for copy in 0..copies {
+        // As a recorder does, every few tens of megabytes.
+        if copy % 256 == 0 {
+            encoder.start_segment(&running, &dictionary, &mut bytes)?;
+        }
         let spans = events.spans.iter_mut().filter(|span| span.kind == SpanKind::ProfileStep);
         for (span, number) in spans.zip(&mut steps) {
             span.name = dictionary.name(&format!("ProfilerStep#{number}"));

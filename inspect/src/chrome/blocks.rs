@@ -22,9 +22,15 @@ pub(super) struct Blocks<'a> {
 }
 
 enum Text<'a> {
-    Streamed { current: Vec<u8>, ahead: Ahead<'a> },
+    Streamed {
+        current: Vec<u8>,
+        ahead: Ahead<'a>,
+    },
     /// Copying a file out of the page cache would take a third of the time.
-    Mapped { file: Mmap, end: usize },
+    Mapped {
+        file: Mmap,
+        end: usize,
+    },
 }
 
 /// The source and its next block.
@@ -102,7 +108,9 @@ impl<'a> Blocks<'a> {
 
     /// Runs `work` on the text while the next block is being read.
     pub fn with_text<T: Send>(&mut self, work: impl FnOnce(&[u8]) -> T + Send) -> io::Result<T> {
-        let Text::Streamed { current, ahead } = &mut self.text else { return Ok(work(self.text())) };
+        let Text::Streamed { current, ahead } = &mut self.text else {
+            return Ok(work(self.text()));
+        };
         let (filled, result) = rayon::join(|| ahead.fill(), || work(&current[self.position..]));
         filled.map(|()| result)
     }
@@ -138,6 +146,20 @@ impl<'a> Blocks<'a> {
             current.extend_from_slice(&block[HEADROOM..]);
         }
         Ok(grew)
+    }
+
+    /// Whether all the text from this `offset` in it is zeros, which a crash of the machine leaves
+    /// in place of what was not yet on the disk.
+    pub fn ends_in_zeros(&mut self, offset: u64) -> Result<bool, Cause> {
+        self.consume(self.text().len().min(offset.saturating_sub(self.offset) as usize));
+        let has_any = !self.text().is_empty();
+        while self.text().iter().all(|&byte| byte == 0) {
+            self.consume(self.text().len());
+            if !self.extend()? {
+                return Ok(has_any);
+            }
+        }
+        Ok(false)
     }
 
     /// Skips white space, and gives the byte after it.

@@ -70,7 +70,8 @@ impl Collection {
             return Ok(());
         }
         // Calls stay, as they tell whose work it is.
-        let is_host_slice = matches!(shape.body, Body::Span(_)) && shape.phase == Phase::Whole;
+        let is_host_slice =
+            shape.is_on_host && matches!(shape.body, Body::Span(_)) && shape.phase == Phase::Whole;
         if keep == Keep::DeviceWork && is_host_slice && !figures.get(Figure::Time).is_null() {
             self.groups.entry(shape.pid).or_default().is_host = true;
             return Ok(());

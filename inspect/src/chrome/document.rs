@@ -31,17 +31,21 @@ struct Document<'a> {
     has_events_key: bool,
 }
 
-pub(super) fn parse(
-    source: Source,
-    keep: Keep,
-) -> Result<(Header, Dictionary, Collection), Cause> {
+pub(super) fn parse(source: Source, keep: Keep) -> Result<(Header, Dictionary, Collection), Cause> {
     let mut document = Document {
         blocks: Blocks::new(source),
         header: Header::default(),
         parser: Parser::new(keep),
         has_events_key: false,
     };
-    let outcome = document.top_level();
+    let outcome = match document.top_level() {
+        Err(Stop::Failed(Cause::Malformed { offset, .. }))
+            if document.blocks.ends_in_zeros(offset)? =>
+        {
+            Err(Stop::Cut)
+        }
+        outcome => outcome,
+    };
     let Document { blocks, mut header, parser, has_events_key } = document;
     let Parser { dictionary, collection, .. } = parser;
     let is_trace = has_events_key || collection.has_phases;

@@ -95,11 +95,10 @@ impl<'a> Figures<'a> {
         self.get(figure).integer().unwrap_or(0) as u64
     }
 
+    /// In one order, whatever the file's.
     pub fn serial_numbers(&self) -> impl Iterator<Item = (&'static str, Value<'a>)> {
-        self.0.iter().filter_map(|&(figure, value)| match figure {
-            Figure::Serial(position) => Some((SERIAL_NUMBERS[usize::from(position)], value)),
-            _ => None,
-        })
+        let values = (0..).map(|position| self.get(Figure::Serial(position)));
+        SERIAL_NUMBERS.into_iter().zip(values).filter(|(_, value)| !value.is_null())
     }
 
     #[inline]

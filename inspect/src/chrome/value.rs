@@ -28,7 +28,7 @@ impl<'a> Value<'a> {
 
     #[inline]
     pub fn text(self) -> Cow<'a, str> {
-        let bare = self.bare();
+        let bare = if self.is_null() { b"" } else { self.bare() };
         match str::from_utf8(bare) {
             Ok(plain) if memchr::memchr(b'\\', bare).is_none() => plain.into(),
             _ => self.parse::<String>().map_or_else(|_| String::from_utf8_lossy(bare), Cow::from),

@@ -11,6 +11,9 @@ use super::{Failure, Part};
 /// Enough to compress well, and few enough for a reader to skip to a time.
 const BATCH_EVENTS: usize = 1 << 14;
 
+/// A reader has one segment in memory while it opens a tape.
+const SEGMENT_BYTES: usize = 32 << 20;
+
 struct Sink<'a> {
     out: &'a mut dyn Write,
     /// As it is stated until the end mark.
@@ -20,6 +23,7 @@ struct Sink<'a> {
     /// From the dictionary with this identity.
     renumbering: (u64, Renumbering),
     bytes: Vec<u8>,
+    segment_bytes: usize,
 }
 
 pub(super) fn write(part: &Part, out: &mut dyn Write) -> Result<(), Failure> {
@@ -27,7 +31,7 @@ pub(super) fn write(part: &Part, out: &mut dyn Write) -> Result<(), Failure> {
     // Until its end the file promises nothing, as it may be cut anywhere.
     let info = ProcessInfo { complete: false, whole_until_ns: 0, ..last.clone() };
     let (encoder, dictionary, renumbering, bytes) = Default::default();
-    let mut sink = Sink { out, info, encoder, dictionary, renumbering, bytes };
+    let mut sink = Sink { out, info, encoder, dictionary, renumbering, bytes, segment_bytes: 0 };
     sink.encoder.start_segment(&sink.info, &sink.dictionary, &mut sink.bytes)?;
     part.play(|dictionary, window| {
         batches(window).into_iter().rev().try_for_each(|batch| sink.add(batch, dictionary))
@@ -38,11 +42,11 @@ pub(super) fn write(part: &Part, out: &mut dyn Write) -> Result<(), Failure> {
 
 impl Sink<'_> {
     fn add(&mut self, mut batch: Events, from: &Dictionary) -> Result<(), Failure> {
-        if self.dictionary.bytes() > Dictionary::FULL_BYTES {
+        if self.dictionary.bytes() > Dictionary::FULL_BYTES || self.segment_bytes > SEGMENT_BYTES {
             let full = std::mem::take(&mut self.dictionary);
             self.encoder.renumber(&mut Renumbering::default(), &full, &mut self.dictionary);
             self.encoder.start_segment(&self.info, &self.dictionary, &mut self.bytes)?;
-            self.renumbering = Default::default();
+            (self.renumbering, self.segment_bytes) = Default::default();
         }
         if self.renumbering.0 != from.identity() {
             self.renumbering = (from.identity(), Renumbering::default());
@@ -50,6 +54,7 @@ impl Sink<'_> {
         self.renumbering.1.apply(&mut batch, from, &mut self.dictionary);
         self.encoder.events(&batch, &self.dictionary, &mut self.bytes)?;
         self.out.write_all(&self.bytes)?;
+        self.segment_bytes += self.bytes.len();
         self.bytes.clear();
         Ok(())
     }

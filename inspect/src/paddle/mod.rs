@@ -32,6 +32,10 @@ pub(crate) fn read(source: Source) -> Result<Process, Cause> {
     if bytes.len() as u64 > MOST_BYTES {
         return Err(Cause::Unsupported("a protobuf message of over 2 GiB"));
     }
+    // No dump ends in so many zeros, but a crash of the machine leaves them.
+    let zeros = bytes.iter().rev().take_while(|&&byte| byte == 0).count();
+    let is_whole = is_whole && zeros < 8;
+    bytes.truncate(bytes.len() - if zeros < 8 { 0 } else { zeros });
     let mut process = Process::default();
     let dump = Fields { dump: &bytes, position: 0, end: usize::MAX };
     process.info.complete = match top_level(dump, &mut process) {

@@ -111,3 +111,23 @@ fn a_gzip_bomb_is_refused_at_the_limit() {
     let bomb = [gzip(b"{\"traceEvents\": ["), packed.repeat(200)].concat();
     assert!(refusal(bomb).contains("unpacks to over 1 GiB and over 200 times its size"));
 }
+
+#[test]
+fn zeros_after_a_cut_change_nothing() {
+    let dump = crate::paddle::dump();
+    for (whole, first) in [(KINETO.as_bytes(), KINETO.find("ph").unwrap()), (&dump, 8)] {
+        for cut in
+            (first..whole.len() - 1).map(|end| &whole[..end]).filter(|it| !it.ends_with(&[0]))
+        {
+            let (plain, padded) = (read(cut), read([cut, &[0; 4096]].concat()));
+            assert_eq!(
+                (padded.events, padded.info.complete),
+                (plain.events, false),
+                "{}",
+                cut.len()
+            );
+        }
+    }
+    let holed = KINETO.replacen("\"ph\"", "\0\0\0\0", 1);
+    assert!(refusal(holed).contains("malformed at byte"));
+}

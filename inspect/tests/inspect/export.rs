@@ -108,7 +108,7 @@ fn names_that_never_repeat_go_into_further_segments() {
     training.export("run", &Choice::default(), "first.tape");
     training.export("first.tape", &Choice::default(), "second.tape");
     let tape = fs::read(training.path("second.tape")).unwrap();
-    assert!(trace_model::tape::segment_starts(&tape).len() > 1);
+    assert!(trace_model::tape::segment_starts(&tape, || ()).len() > 1);
     let query = "SELECT count(*), sum(CAST(name AS INT) = start_ns), sum(parent = 1) FROM spans";
     assert_eq!(training.query("second.tape", query), ["100000|100000|99999"]);
 }

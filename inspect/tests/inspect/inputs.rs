@@ -216,3 +216,33 @@ fn of_files_that_a_tool_writes_side_by_side_one_is_read() {
     let inputs = open(&[run.path("")]).unwrap();
     assert_eq!((inputs.processes.len(), inputs.warnings), (3, Vec::new()));
 }
+
+#[test]
+fn a_folder_of_folders_names_the_one_with_traces() {
+    let run = Run::new();
+    fs::create_dir_all(run.path("plugins/profile/today")).unwrap();
+    run.json(&rank(0), "plugins/profile/today/host.trace.json");
+    let refusal = open(&[run.path("")]).err().unwrap().to_string();
+    assert!(refusal.ends_with(&format!("try {}", run.path("plugins/profile/today").display())));
+}
+
+#[test]
+fn a_tape_that_is_being_written_is_read_as_far_as_it_has_got() {
+    use std::io::Write;
+    let (run, mut dictionary) = (Run::new(), Dictionary::default());
+    let (mut encoder, mut bytes) = (trace_model::tape::Encoder::default(), Vec::new());
+    encoder.start_segment(&rank(0), &dictionary, &mut bytes).unwrap();
+    let mut file = fs::File::create(run.path("a.tape")).unwrap();
+    for batch in 0..4 {
+        let events = kernels(&mut dictionary, [1000 * batch, 1000 * batch + 100]);
+        encoder.events(&events, &dictionary, &mut bytes).unwrap();
+        // The last chunk is always on its way.
+        file.write_all(bytes.drain(..bytes.len() - 5).as_slice()).unwrap();
+        let summary = run.summary();
+        assert_eq!(
+            (counts(&summary), summary.processes[0].complete),
+            (vec![(0, 2 * batch)], false)
+        );
+        assert_eq!(summary.processes[0].lost_records, 0);
+    }
+}

@@ -358,3 +358,36 @@ fn a_format_that_needs_its_own_tool_gets_the_command() {
         assert!(message.contains(command), "{message}");
     }
 }
+
+#[test]
+fn a_reading_for_device_work_alone_has_the_same_processes_and_work() {
+    let nsys = crate::nsys::export();
+    let texts = [KINETO, PLAIN, crate::xprof::JSON, crate::paddle::JSON].map(str::as_bytes);
+    for trace in texts.into_iter().chain([&nsys[..]]) {
+        let [all, little] = [Keep::Events, Keep::DeviceWork].map(|keep| {
+            let outline = |process: kerntape_inspect::Process| {
+                let events = process.events.device.iter().zip(works(&process));
+                let runs = events.filter(|(_, work)| !matches!(work.detail, Detail::Wait(_)));
+                let runs = runs.map(|(event, work)| (event.start, event.end, work.detail));
+                (process.info.pid, process.info.producer, Vec::from_iter(runs))
+            };
+            Vec::from_iter(kerntape_inspect::read(trace, keep).unwrap().into_iter().map(outline))
+        });
+        assert_eq!(little, all);
+    }
+}
+
+#[test]
+fn neither_the_order_of_serial_numbers_nor_a_null_name_shows() {
+    let [one, other] = [
+        r#""name": null, "args": {"Ev Idx": 1, "External id": 2}"#,
+        r#""args": {"External id": 2, "Ev Idx": 1}"#,
+    ];
+    for members in [one, other] {
+        let trace = format!(r#"[{{"ph": "X", "cat": "cpu_op", "ts": 1, "dur": 1, {members}}}]"#);
+        let process = kerntape_inspect::read(trace.as_bytes(), Keep::AllArgs).unwrap().remove(0);
+        let (span, names) = (process.events.spans[0], &process.dictionary);
+        let expected = ("", r#"{"External id":2,"Ev Idx":1}"#);
+        assert_eq!((&names[span.name], &names[span.fields.unwrap()]), expected);
+    }
+}

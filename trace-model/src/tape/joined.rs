@@ -23,8 +23,14 @@ struct Writer {
 ///
 /// A segment begins with an info chunk. What shows that it is a new one is another process, or a
 /// dictionary that starts afresh.
-pub fn segment_starts(bytes: &[u8]) -> Vec<usize> {
+///
+/// `passed` is called after each, when its bytes are no longer needed.
+pub fn segment_starts(bytes: &[u8], passed: impl Fn()) -> Vec<usize> {
     let mut starts = vec![0];
+    let mut begin = |position| {
+        starts.push(position);
+        passed();
+    };
     let (mut writer, mut has_definitions) = (None, false);
     // Of the latest run of info chunks, unless other chunks have followed it.
     let mut infos = None;
@@ -47,7 +53,7 @@ pub fn segment_starts(bytes: &[u8]) -> Vec<usize> {
                     chunk.decompress().ok().and_then(|json| serde_json::from_slice(&json).ok());
                 if let Some(stated @ Stated { .. }) = stated {
                     if writer.as_ref().is_some_and(|known| *known != stated) {
-                        starts.push(position);
+                        begin(position);
                         has_definitions = false;
                     }
                     writer = Some(stated);
@@ -55,13 +61,14 @@ pub fn segment_starts(bytes: &[u8]) -> Vec<usize> {
             }
             chunk::DEFINITIONS => {
                 let may_begin = infos.take().filter(|_| has_definitions);
-                starts.extend(may_begin.filter(|_| opens_a_dictionary(&chunk)));
+                may_begin.filter(|_| opens_a_dictionary(&chunk)).map(&mut begin);
                 has_definitions = true;
             }
             _ => infos = None,
         }
         position += HEADER_BYTES + chunk.payload.len();
     }
+    passed();
     starts
 }
 
