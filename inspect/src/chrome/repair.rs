@@ -12,11 +12,10 @@ pub(super) fn repair(text: &[u8], fault: &Fault) -> Result<(Vec<u8>, usize), Fau
     if matches!(fault, Fault::Incomplete) {
         return Err(Fault::Incomplete);
     }
-    let mut repair = Repair { text, position: 0, out: Vec::new(), ran_out: false };
+    let mut repair = Repair { text, position: 0, out: Vec::new(), ran_into: None };
     match repair.value(Within::Object(b""), 0) {
         Some(()) => Ok((repair.out, repair.position)),
-        None if repair.ran_out => Err(Fault::Incomplete),
-        None => Err(fault.clone()),
+        None => Err(repair.ran_into.unwrap_or_else(|| fault.clone())),
     }
 }
 
@@ -24,8 +23,8 @@ struct Repair<'a> {
     text: &'a [u8],
     position: usize,
     out: Vec<u8>,
-    /// Whether more text could have changed a decision.
-    ran_out: bool,
+    /// The end of the text, or a zero byte, if a decision depended on what lies past it.
+    ran_into: Option<Fault>,
 }
 
 #[derive(Clone, Copy)]
@@ -73,6 +72,7 @@ impl<'a> Repair<'a> {
     fn word(&mut self) -> Option<()> {
         let is_part = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
         let end = self.find(self.position, |byte| !is_part(&byte))?;
+        self.past_space(end)?;
         let word = &self.text[self.position..end];
         self.position = end;
         self.out.extend_from_slice(match word {
@@ -171,8 +171,12 @@ impl<'a> Repair<'a> {
     }
 
     fn find(&mut self, from: usize, is_it: impl Fn(u8) -> bool) -> Option<usize> {
-        let found = self.text[from..].iter().position(|&byte| is_it(byte));
-        self.ran_out |= found.is_none();
-        Some(from + found?)
+        let found = self.text[from..].iter().position(|&byte| byte == 0 || is_it(byte));
+        self.ran_into = Some(match found.map(|length| from + length) {
+            Some(at) if self.text[at] != 0 => return Some(at),
+            Some(zero) => Fault::malformed(zero, "a zero byte, which no text has"),
+            None => Fault::Incomplete,
+        });
+        None
     }
 }

@@ -128,6 +128,9 @@ fn zeros_after_a_cut_change_nothing() {
             );
         }
     }
+    let in_a_name = &KINETO[..KINETO.find("cuLaunch").unwrap()];
+    let far_past_the_longest_value = [in_a_name.as_bytes(), b"a\" b", &vec![0; 80 << 20]].concat();
+    assert_eq!(read(far_past_the_longest_value).events, read(in_a_name).events);
     let holed = KINETO.replacen("\"ph\"", "\0\0\0\0", 1);
     assert!(refusal(holed).contains("malformed at byte"));
 }

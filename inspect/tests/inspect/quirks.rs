@@ -1,7 +1,7 @@
 //! What other tools' traces do, each on a small trace of our own.
 
-use kerntape_inspect::ALL_TIME;
 use kerntape_inspect::chrome::{self, Process};
+use kerntape_inspect::{ALL_TIME, Keep};
 use serde_json::{Value, json};
 use trace_model::tape::{self, Tape};
 use trace_model::tree::Window;
