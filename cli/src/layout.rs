@@ -1,5 +1,7 @@
 //! Tables as aligned text, within a width.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use console::{Alignment, measure_text_width, pad_str, truncate_str};
@@ -61,10 +63,11 @@ pub fn write(table: &Table, width: Option<usize>, out: &mut dyn Write) -> io::Re
         writeln!(out, "{}", width.map_or(line.into(), |width| clip(line, width)))
     };
     line(&|column| escape(table.columns[column.position].title()))?;
+    let shortened = RefCell::new(Shortened::default());
     for row in &table.rows {
         line(&|column| {
             let text = format(&row[column.position], table.columns[column.position].unit);
-            if column.is_name { shorten(&text, column.width) } else { text }
+            if column.is_name { shortened.borrow_mut().of(text, column.width) } else { text }
         })?;
     }
     Ok(left_out)
@@ -97,6 +100,25 @@ fn narrow_names(shown: &mut [Shown], room: usize) {
     }
 }
 
+/// Numbers the names that would look the same once shortened.
+#[derive(Default)]
+struct Shortened {
+    known: HashMap<(String, usize), String>,
+    uses: HashMap<String, usize>,
+}
+
+impl Shortened {
+    fn of(&mut self, text: String, width: usize) -> String {
+        let short = self.known.entry((text, width)).or_insert_with_key(|(text, _)| {
+            let short = shorten(text, width);
+            let uses = self.uses.entry(short.clone()).and_modify(|uses| *uses += 1).or_insert(1);
+            let number = if *uses > 1 { format!(" ({uses})") } else { return short };
+            shorten(text, width.saturating_sub(number.len())) + &number
+        });
+        short.clone()
+    }
+}
+
 /// Keeps any indentation.
 fn shorten(text: &str, width: usize) -> String {
     let name = text.trim_start_matches(' ');
@@ -122,7 +144,10 @@ fn format(cell: &Cell, unit: Unit) -> String {
         (&Cell::Integer(figure), Unit::Bytes) => signed(figure, bytes),
         (Cell::Integer(figure), _) => figure.to_string(),
         (&Cell::Real(share), Unit::Share) => percentage(share),
-        (Cell::Real(figure), _) => ((figure * 1000.0).round() / 1000.0).to_string(),
+        (Cell::Real(figure), _) if figure.abs() < 1.0 => {
+            format!("{figure:.3e}").parse().unwrap_or(*figure).to_string()
+        }
+        (Cell::Real(figure), _) => format!("{figure:.3}").parse().unwrap_or(*figure).to_string(),
     }
 }
 
@@ -132,4 +157,28 @@ pub fn paragraph(lead: &str, text: &str, width: usize) -> String {
     let options = textwrap::Options::new(width).initial_indent(lead).subsequent_indent(&indent);
     textwrap::fill(&escape(text), options.word_splitter(textwrap::WordSplitter::NoHyphenation))
         + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use inspect::cells;
+
+    use super::*;
+
+    #[test]
+    fn a_table_fits_any_width_and_keeps_its_names_apart() {
+        let mut table = Table::new("total_ns count? median_ns? name");
+        for middle in ["a", "b", "\u{6f22}\u{5b57}"] {
+            let name = format!("{0}{1}{0}", "gemm_".repeat(20), middle.repeat(30));
+            table.push(cells![1_500_000_u64, 3_u64, 500_000_u64, name]);
+        }
+        for width in 30..200 {
+            let mut out = Vec::new();
+            let left_out = write(&table, Some(width), &mut out).unwrap();
+            let text = String::from_utf8(out).unwrap();
+            assert!(text.lines().all(|line| measure_text_width(line) <= width), "{text}");
+            assert_eq!(std::collections::BTreeSet::from_iter(text.lines()).len(), 4, "{text}");
+            assert_eq!(text.contains("median"), !left_out.contains(&"median".to_owned()));
+        }
+    }
 }

@@ -6,9 +6,9 @@ use std::io::{self, Write};
 use anyhow::Result;
 use inspect::analysis::Input;
 use inspect::cells;
-use inspect::summary::{Device, Process, SpanTime, Summary};
+use inspect::summary::{Device, Process, SHORTEST_SPAN_NS, SpanTime, Summary};
 use inspect::table::{Table, Unit};
-use inspect::wording::{count, duration, percent, share};
+use inspect::wording::{count, duration, percent, share, short_name};
 
 use crate::input::Paths;
 use crate::scope::ScopeArgs;
@@ -16,8 +16,12 @@ use crate::terminal::{self, Progress};
 use crate::{layout, output};
 
 const DEVICE_ROWS: usize = 8;
+/// The kernels share these with the devices, so that all fits one screen.
+const KERNEL_ROWS: usize = 12;
 const SPAN_ROWS: usize = 5;
 const IDLE_CAUSES: usize = 4;
+const STEP_KINDS: usize = 3;
+const KIND_WIDTH: usize = 50;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,7 +45,12 @@ pub fn run(args: Args) -> Result<()> {
     }
     let width = terminal::page_width();
     terminal::write(|out| {
-        for line in [counts(&summary)].into_iter().chain(steps(&summary)).chain(idle(&summary)) {
+        for line in [counts(&summary)]
+            .into_iter()
+            .chain(steps(&summary))
+            .chain(idle(&summary))
+            .chain(startup(&summary))
+        {
             write!(out, "{}", layout::paragraph("", &line, width))?;
         }
         for table in [devices(&summary), kernels(&summary), spans(&summary)] {
@@ -71,9 +80,12 @@ fn counts(summary: &Summary) -> String {
         Vec::from_iter(all_devices(summary).filter_map(|(_, device)| device.name.as_deref()));
     models.sort();
     models.dedup();
+    let processes = count(summary.processes.len() as u64, "process", "processes");
+    if total(summary, |process| process.kernels.max(process.memcpys).max(process.memsets)) == 0 {
+        return format!("{processes}, with no finished work on a GPU");
+    }
     format!(
-        "{}{}: {} taking {}, {}, {}",
-        count(summary.processes.len() as u64, "process", "processes"),
+        "{processes}{}: {} taking {}, {}, {}",
         if let [model] = models[..] { format!(" on {model}") } else { String::new() },
         count(total(summary, |process| process.kernels), "kernel", "kernels"),
         duration(total(summary, |process| process.kernel_ns)),
@@ -89,18 +101,22 @@ fn steps(summary: &Summary) -> Vec<String> {
     stepping.sort_by_key(|process| process.steps[0].median_ns);
     let Some(process) = stepping.get(stepping.len() / 2) else { return Vec::new() };
     let whose = if stepping.len() > 1 { format!(" on {}", process.label()) } else { String::new() };
-    let lines = process.steps.iter().enumerate().map(|(index, steps)| {
+    let lines = process.steps.iter().take(STEP_KINDS).enumerate().map(|(index, steps)| {
         let kind = steps.kind.as_ref().filter(|_| process.steps.len() > 1);
         let [median, min, max] = [steps.median_ns, steps.min_ns, steps.max_ns].map(duration);
         format!(
             "{}{}{whose}: {}{}",
             count(steps.count, "step", "steps"),
-            kind.map(|kind| format!(" of {kind}")).unwrap_or_default(),
+            kind.map(|kind| format!(" of {}", short_name(kind, KIND_WIDTH))).unwrap_or_default(),
             if steps.count > 1 { format!("median {median}, from {min} to {max}") } else { median },
             if index == 0 { format!(" (steps are {})", steps.found_by) } else { String::new() },
         )
     });
-    lines.collect()
+    let others = &process.steps[process.steps.len().min(STEP_KINDS)..];
+    let more = others.iter().map(|steps| steps.count).reduce(u64::saturating_add);
+    lines
+        .chain(more.map(|more| format!("{} of other kinds", count(more, "step", "steps"))))
+        .collect()
 }
 
 fn idle(summary: &Summary) -> Option<String> {
@@ -110,6 +126,9 @@ fn idle(summary: &Summary) -> Option<String> {
         *sum = sum.saturating_add(time);
     }
     let idle_ns = causes.values().copied().reduce(u64::saturating_add)?;
+    if all_devices(summary).all(|(_, device)| device.idle_ns <= device.span_ns / 100) {
+        return None;
+    }
     let mut causes = Vec::from_iter(causes.into_iter().filter(|&(_, time)| time >= idle_ns / 100));
     causes.sort_by_key(|&(_, time)| std::cmp::Reverse(time));
     let shares = causes
@@ -117,6 +136,15 @@ fn idle(summary: &Summary) -> Option<String> {
         .take(IDLE_CAUSES)
         .map(|&(cause, time)| format!("{cause} {}", percent(time, idle_ns)));
     Some(format!("{} idle: {}", duration(idle_ns), Vec::from_iter(shares).join(", ")))
+}
+
+fn startup(summary: &Summary) -> Option<String> {
+    let longest =
+        all_devices(summary).map(|(_, device)| device.startup_ns).max().filter(|&time| time > 0)?;
+    Some(format!(
+        "{} of start-up, to the end of the first step, is in the figures but not in the findings",
+        duration(longest)
+    ))
 }
 
 /// Compute, exposed communication, copies, idle time and what was not recorded add up to the span.
@@ -161,7 +189,11 @@ fn kernels(summary: &Summary) -> Table {
     let mut table = Table::new("total_ns share count name");
     table.columns[3].key = "kernel".to_owned();
     let whole_ns = total(summary, |process| process.kernel_ns);
-    for kernel in &summary.top_kernels {
+    for kernel in summary
+        .top_kernels
+        .iter()
+        .take(KERNEL_ROWS - all_devices(summary).count().min(DEVICE_ROWS - 1))
+    {
         table.push(cells![
             kernel.total_ns,
             share(kernel.total_ns, whole_ns),
@@ -215,7 +247,12 @@ fn findings(summary: &Summary, width: usize, out: &mut dyn Write) -> io::Result<
         }
     }
     if shown.is_empty() {
-        writeln!(out, "Nothing stands out.")?;
+        let is_brief = all_devices(summary).all(|(_, device)| device.span_ns < SHORTEST_SPAN_NS);
+        writeln!(
+            out,
+            "{}",
+            if is_brief { "The GPU's work is too brief to judge." } else { "Nothing stands out." }
+        )?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@
 
 pub mod analysis;
 pub mod chrome;
-pub mod conventions;
+mod conventions;
 pub mod diff;
 mod error;
 pub mod export;

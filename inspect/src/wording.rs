@@ -11,9 +11,11 @@ pub fn bytes(bytes: u64) -> String {
 }
 
 fn scaled(amount: u64, units: &[&str]) -> String {
-    let power = amount.max(1).ilog(1000).min(units.len() as u32 - 1);
+    // What would be rounded to 1000.0 takes the next unit.
+    let power =
+        amount.saturating_add(amount / 19_999).max(1).ilog(1000).min(units.len() as u32 - 1);
     let figure = amount as f64 / 1000_u64.pow(power) as f64;
-    let decimals = if power == 0 { 0 } else { 1 + usize::from(figure < 10.0) };
+    let decimals = if power == 0 { 0 } else { 1 + usize::from(figure < 9.995) };
     format!("{figure:.decimals$} {}", units[power as usize])
 }
 
@@ -35,19 +37,31 @@ pub fn count(number: u64, one: &str, many: &str) -> String {
     format!("{number} {}", if number == 1 { one } else { many })
 }
 
-/// A demangled name without its template arguments and parameters.
+/// A demangled name without its return type, template arguments and parameters.
 pub fn function_name(name: &str) -> String {
-    let mut depth = 0usize;
-    let mut outside = String::new();
-    for letter in without_unnamed_scopes(name).chars() {
+    let name = declarator(name);
+    let end = name.find(['<', '(']).unwrap_or(name.len());
+    name[..end].to_owned()
+}
+
+/// From the function's own name on, without the suffix of an AMD kernel's descriptor.
+fn declarator(name: &str) -> String {
+    let name = without_unnamed_scopes(name.strip_suffix(" [clone .kd]").unwrap_or(name));
+    let (mut angles, mut rounds, mut start) = (0_usize, 0_usize, 0);
+    for (at, letter) in name.char_indices() {
         match letter {
-            '<' | '(' => depth += 1,
-            '>' | ')' => depth = depth.saturating_sub(1),
-            _ if depth == 0 => outside.push(letter),
+            '(' if angles + rounds == 0 => break,
+            '(' => rounds += 1,
+            ')' => rounds = rounds.saturating_sub(1),
+            // In parentheses they may be comparisons.
+            '<' if rounds == 0 => angles += 1,
+            '>' if rounds == 0 => angles = angles.saturating_sub(1),
+            ' ' if angles + rounds == 0 => start = at + 1,
             _ => {}
         }
     }
-    outside
+    let is_template = name[start..].contains('<') || name.starts_with("void ");
+    if is_template { name[start..].to_owned() } else { name }
 }
 
 pub(crate) fn without_unnamed_scopes(name: &str) -> String {
@@ -61,7 +75,7 @@ pub fn short_name(name: &str, width: usize) -> String {
     if fits(name) {
         return name.to_owned();
     }
-    let mut short = without_unnamed_scopes(name.strip_prefix("void ").unwrap_or(name));
+    let mut short = declarator(name);
     let function = function_name(&short);
     let is_cpp = short.ends_with([')', '>']) && !function.contains([' ', '/', '#']);
     if is_cpp && !function.is_empty() {
@@ -134,13 +148,19 @@ mod tests {
     fn figures_take_the_largest_unit_that_fits() {
         let worded = [0, 999, 1760, 660_551_005, 7_200_000_000_000].map(duration);
         assert_eq!(worded, ["0 ns", "999 ns", "1.76 us", "660.6 ms", "7200.0 s"]);
+        assert_eq!([9_999_000, 999_960_000].map(duration), ["10.0 ms", "1.00 s"]);
         assert_eq!([12, 26_550_272].map(bytes), ["12 B", "26.6 MB"]);
     }
 
     #[test]
     fn a_function_name_has_no_arguments() {
         let name = "void at::(anonymous namespace)::fill<4, f<(char)1> >(int, a<b>*)";
-        assert_eq!(function_name(name), "void at::fill");
+        assert_eq!(function_name(name), "at::fill");
+        let name = "std::enable_if<(((8)>(0)))&&c<int>::ok, void>::type vllm::norm<int, 8>(int*) [clone .kd]";
+        assert_eq!(
+            (function_name(name), short_name(name, 30)),
+            ("vllm::norm".into(), "vllm::norm<int, 8>".into())
+        );
     }
 
     #[test]

@@ -42,9 +42,10 @@ impl Trace {
         serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
     }
 
-    /// Finished or not.
+    /// Finished or not. Steps that the writer inferred are left out.
     pub fn slices(&self) -> impl Iterator<Item = &Event> {
-        self.trace_events.iter().filter(|event| event.ph == "X" || event.ph == "B")
+        let slices = self.trace_events.iter().filter(|event| event.ph == "X" || event.ph == "B");
+        slices.filter(|event| event.args["inferred"].is_null())
     }
 
     pub fn count(&self, category: &str) -> usize {

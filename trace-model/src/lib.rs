@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 pub mod chrome;
+pub mod conventions;
 mod demangle;
 mod dictionary;
 mod event;
@@ -13,6 +14,7 @@ mod gaps;
 mod kinds;
 mod occupancy;
 mod process;
+pub mod steps;
 pub mod tape;
 mod totals;
 mod trace;
@@ -27,7 +29,7 @@ pub use event::{
 pub use gaps::{Gap, GapCause, Resumed};
 pub use kinds::{MemoryEventKind, SpanKind};
 pub use occupancy::Occupancy;
-pub use process::{DeviceProperties, Losses, ProcessInfo, Producer};
+pub use process::{Communicator, DeviceProperties, Losses, ProcessInfo, Producer};
 pub use totals::Totals;
 pub use trace::{GpuEvent, GpuWork, SpanNode, Trace};
 pub use work::{CopyKind, Detail, Kernel, Memcpy, MemoryKind, Memset, Peers, WaitKind, Work};

@@ -33,6 +33,9 @@ pub struct ProcessInfo {
     pub device_names: BTreeMap<u32, String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub stream_names: BTreeMap<u32, BTreeMap<u32, String>>,
+    /// By NCCL's id, which all of a communicator's ranks share.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub communicators: BTreeMap<String, Communicator>,
     /// Which of the process's successive traces this is.
     pub span_index: u32,
     /// Free-form notes, such as CPU utilisation.
@@ -81,6 +84,13 @@ pub enum Producer {
     /// Any other writer of Chrome traces.
     #[serde(other)]
     Other,
+}
+
+/// A process's place in one of NCCL's communicators.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Communicator {
+    pub rank: u32,
+    pub size: u32,
 }
 
 /// Records that CUPTI made or should have made, and that the trace lacks.

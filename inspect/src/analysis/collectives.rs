@@ -51,6 +51,8 @@ pub struct Collectives {
     /// By device and kind.
     pub series: IndexMap<(u32, Kind), Series, FxBuildHasher>,
     most: usize,
+    /// How many ranks each communicator has.
+    sizes: FxHashMap<String, u32>,
     dictionary: u64,
     /// Each work's series, size and sequence number.
     known: FxHashMap<WorkId, (usize, u64, Option<u32>)>,
@@ -60,6 +62,7 @@ impl Collectives {
     pub fn new(info: &ProcessInfo) -> Collectives {
         let most = allowance(KEPT_COLLECTIVES, info);
         Collectives {
+            sizes: info.communicators.iter().map(|(id, place)| (id.clone(), place.size)).collect(),
             series: IndexMap::default(),
             most,
             dictionary: 0,
@@ -72,15 +75,27 @@ impl Collectives {
             self.dictionary = scene.dictionary.identity();
             self.known.clear();
         }
+        let mut described = None;
         for run in scene.runs().filter(|run| run.task.activity == Activity::Communication) {
+            let ranges = described
+                .get_or_insert_with(|| scene.nearest(|row| describes_collective(scene, row)));
+            let range = scene.launched_in(run.row).and_then(|row| ranges[row]);
             let work = scene.events.device[run.row].work;
-            let &mut (series, bytes, sequence) = self.known.entry(work).or_insert_with(|| {
-                let args = scene.dictionary.args(scene.dictionary[work].args);
-                let entry = self.series.entry((run.task.device, kind(scene, &run, &args)));
+            let mut place = |facts: Facts| {
+                let entry = self.series.entry((run.task.device, kind(scene, &run, &facts)));
                 let series = entry.index();
                 entry.or_default();
-                (series, size(&args).unwrap_or(0), number(&args, "Seq").map(|number| number as u32))
-            });
+                (series, facts.bytes.unwrap_or(0), facts.sequence.map(|number| number as u32))
+            };
+            let (series, bytes, sequence) = match range {
+                Some(row) => {
+                    let fields = scene.dictionary.args(scene.window.span(row as usize).fields);
+                    place(Facts::of_range(&fields, &self.sizes))
+                }
+                None => *self.known.entry(work).or_insert_with(|| {
+                    place(Facts::of_kineto(&scene.dictionary.args(scene.dictionary[work].args)))
+                }),
+            };
             let step = scene.steps().number(scene.step_of(run.row)).map(|number| number as u32);
             let collective =
                 Collective { end: run.end, length: run.length(), bytes, step, sequence };
@@ -118,6 +133,7 @@ const OPERATIONS: &[(&str, &str, bool)] = &[
     ("all_to_all", "alltoall", true),
     // NCCL has no other kernel for an all-to-all. Where it is a mere send, ends do not line up.
     ("send_recv", "sendrecv", true),
+    ("send_recv", "recvsend", true),
     ("barrier", "barrier", true),
     ("broadcast", "broadcast", false),
     ("reduce", "reduce", false),
@@ -127,23 +143,78 @@ const OPERATIONS: &[(&str, &str, bool)] = &[
     ("recv", "recv", false),
 ];
 
-fn kind(scene: &Scene, run: &Run, args: &Map<String, Value>) -> Kind {
+fn operation(name: &str) -> Option<&'static (&'static str, &'static str, bool)> {
+    let letters = name.to_lowercase().replace(['_', '+'], "");
+    OPERATIONS.iter().find(|(_, sign, _)| letters.contains(sign))
+}
+
+fn describes_collective(scene: &Scene, row: usize) -> bool {
+    let fields = scene.window.span(row).fields.filter(|_| scene.roles[row].is_range);
+    fields.is_some_and(|fields| scene.dictionary[fields].contains("\"collective\":"))
+}
+
+/// What a recorder noted about one collective.
+struct Facts<'a> {
+    name: Option<&'a str>,
+    group: Option<&'a str>,
+    members: Option<&'a str>,
+    group_size: Option<u32>,
+    bytes: Option<u64>,
+    sequence: Option<u64>,
+}
+
+impl<'a> Facts<'a> {
+    fn of_kineto(args: &'a Map<String, Value>) -> Facts<'a> {
+        Facts {
+            name: text(args, "Collective name"),
+            group: text(args, "Process Group Name"),
+            members: text(args, "Process Group Ranks"),
+            group_size: number(args, "Group size").and_then(|size| size.try_into().ok()),
+            bytes: size(args),
+            sequence: number(args, "Seq"),
+        }
+    }
+
+    /// From the fields of NCCL's range around the launch, which give one rank's part of a gather.
+    fn of_range(fields: &'a Map<String, Value>, sizes: &FxHashMap<String, u32>) -> Facts<'a> {
+        let (name, group) = (text(fields, "collective"), text(fields, "communicator"));
+        let group_size = group.and_then(|group| sizes.get(group)).copied();
+        let is_part =
+            matches!(name.and_then(operation), Some(("all_gather" | "reduce_scatter", ..)));
+        let parts = if is_part { group_size } else { Some(1) };
+        Facts {
+            name,
+            group,
+            members: None,
+            group_size,
+            bytes: number(fields, "bytes")
+                .zip(parts)
+                .and_then(|(bytes, parts)| bytes.checked_mul(parts.into())),
+            // Sends are counted for each peer.
+            sequence: number(fields, "sequence").filter(|_| !fields.contains_key("peer")),
+        }
+    }
+}
+
+fn kind(scene: &Scene, run: &Run, facts: &Facts) -> Kind {
     let labels = &scene.job.labels;
-    let text = |key| args.get(key).and_then(Value::as_str).filter(|text| !text.is_empty());
-    let function = function_name(&labels.text(run.task.label));
-    let function = function.trim_start_matches("void ").trim();
-    let operation = |name: &str| {
-        let letters = name.to_lowercase().replace('_', "");
-        OPERATIONS.iter().find(|(_, sign, _)| letters.contains(sign))
-    };
-    let operation = text("Collective name").and_then(operation).or_else(|| operation(function));
+    let operation = facts
+        .name
+        .and_then(operation)
+        .copied()
+        .or_else(|| operation(&function_name(&labels.text(run.task.label))).copied());
+    let function = || labels.of(&function_name(&labels.text(run.task.label)));
     Kind {
-        operation: labels.of(operation.map_or(function, |known| known.0)),
-        group: text("Process Group Name").map(|name| labels.of(name)),
-        members: text("Process Group Ranks").map(|ranks| labels.of(ranks)),
-        group_size: number(args, "Group size").and_then(|size| size.try_into().ok()),
+        operation: operation.map_or_else(function, |known| labels.of(known.0)),
+        group: facts.group.map(|name| labels.of(name)),
+        members: facts.members.map(|ranks| labels.of(ranks)),
+        group_size: facts.group_size,
         is_a_meeting: operation.is_none_or(|known| known.2),
     }
+}
+
+fn text<'a>(args: &'a Map<String, Value>, key: &str) -> Option<&'a str> {
+    args.get(key)?.as_str().filter(|text| !text.is_empty())
 }
 
 fn number(args: &Map<String, Value>, key: &str) -> Option<u64> {

@@ -149,7 +149,8 @@ impl CriticalPaths {
 
     fn release(&mut self, wait: &Blocked, steps: &Steps) -> Option<()> {
         let call = wait.call;
-        let id = steps.at(call.start).filter(|_| wait.reason != Blocks::Allocation)?;
+        let id =
+            steps.at(call.start).filter(|_| matches!(wait.reason, Blocks::Sync | Blocks::Copy))?;
         let step = steps.get(id)?;
         let time = call.end.saturating_add(CLOCK_SLACK_NS).min(step.end_ns);
         let awaited =

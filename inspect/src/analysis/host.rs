@@ -4,9 +4,11 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
+use trace_model::conventions::{Pause, Phase};
 
+use super::idle::Cause;
 use super::labels::Label;
-use super::meaning::Phase;
+use super::meaning::Role;
 use super::scene::Scene;
 use super::timeline::{Blocked, HostCall};
 
@@ -40,7 +42,6 @@ struct Slice {
 
 #[derive(Default)]
 struct Thread {
-    loading: VecDeque<Stretch<Label>>,
     blocked: VecDeque<Stretch<Blocked>>,
     slow_calls: VecDeque<Stretch<Label>>,
 }
@@ -49,18 +50,33 @@ struct Thread {
 pub struct Host {
     slices: VecDeque<Slice>,
     threads: FxHashMap<u64, Thread>,
+    /// The spans that are causes in themselves.
+    holdups: FxHashMap<(Cause, Option<u64>), VecDeque<Stretch<Label>>>,
+}
+
+fn holdup(role: &Role) -> Option<Cause> {
+    match (role.pause, role.phase) {
+        (Some(Pause::GarbageCollection), _) => Some(Cause::GarbageCollection),
+        (Some(Pause::Compilation), _) => Some(Cause::Compilation),
+        (None, phase) => (phase == Some(Phase::DataLoading)).then_some(Cause::DataLoading),
+    }
+}
+
+/// A collection stops every thread of Python's.
+fn holdup_key(cause: Cause, thread: u64) -> (Cause, Option<u64>) {
+    (cause, (cause != Cause::GarbageCollection).then_some(thread))
 }
 
 impl Host {
     /// Keeps no span shorter than `shortest_ns`.
     pub fn window(&mut self, scene: &Scene, blocked: &[Blocked], shortest_ns: u64) {
         let (window, times) = (scene.window, scene.window.times());
-        let (mut spans, mut loading) = (Vec::new(), Vec::new());
+        let (mut spans, mut holdups) = (Vec::new(), Vec::new());
         for row in 0..window.span_count() {
             let (span, role) = (window.span(row), scene.roles[row]);
             let (thread, start, end, label) = (span.thread, span.start, span.end, role.label);
-            if role.phase == Some(Phase::DataLoading) {
-                loading.push((thread, start, end, label));
+            if let Some(cause) = holdup(&role) {
+                holdups.push((holdup_key(cause, thread), start, end, label));
             }
             if end.saturating_sub(start) >= shortest_ns.max(1) {
                 spans.push(Nested { thread, start, end, label, parent: None });
@@ -77,9 +93,9 @@ impl Host {
         }
         self.slices.push_back(Slice { times: times.clone(), spans });
 
-        loading.sort_by_key(|&(_, start, end, _)| (start, std::cmp::Reverse(end)));
-        for (thread, start, end, what) in loading {
-            let list = &mut self.threads.entry(thread).or_default().loading;
+        holdups.sort_by_key(|&(_, start, end, _)| (start, std::cmp::Reverse(end)));
+        for (key, start, end, what) in holdups {
+            let list = self.holdups.entry(key).or_default();
             let start = start.max(times.start).max(list.back().map_or(0, |last| last.end));
             let end = end.min(times.end);
             list.extend((start < end).then_some(Stretch { start, end, what }));
@@ -130,11 +146,9 @@ impl Host {
             list.drain(..past.max(list.len().saturating_sub(MOST_KEPT)));
             list.len()
         }
+        self.holdups.retain(|_, list| trim(list, time) > 0);
         self.threads.retain(|_, thread| {
-            trim(&mut thread.loading, time)
-                + trim(&mut thread.blocked, time)
-                + trim(&mut thread.slow_calls, time)
-                > 0
+            trim(&mut thread.blocked, time) + trim(&mut thread.slow_calls, time) > 0
         });
     }
 
@@ -158,12 +172,19 @@ impl Host {
         Some(calls.find(|(_, call)| covers_half(call.start, call.end, during))?.1.what)
     }
 
-    pub fn loading(
+    pub fn holdups(
         &self,
+        cause: Cause,
         thread: u64,
         during: &Range<u64>,
     ) -> impl Iterator<Item = (u64, &Stretch<Label>)> {
-        within(self.threads.get(&thread).map(|it| &it.loading), during)
+        within(self.holdups.get(&holdup_key(cause, thread)), during)
+    }
+
+    /// How much of `during` the thread that loaded data for longest spent on that.
+    pub fn loading_ns(&self, during: &Range<u64>) -> u64 {
+        let loaders = self.holdups.iter().filter(|(key, _)| key.0 == Cause::DataLoading);
+        loaders.map(|(_, list)| within(Some(list), during).map(|it| it.0).sum()).max().unwrap_or(0)
     }
 
     pub fn blocked(

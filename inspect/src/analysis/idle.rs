@@ -23,6 +23,8 @@ const QUEUE_LENGTH: u64 = 1024;
 #[serde(into = "&str")]
 pub enum Cause {
     DataLoading,
+    GarbageCollection,
+    Compilation,
     Sync,
     PageableCopy,
     Allocation,
@@ -39,6 +41,8 @@ impl From<Cause> for &'static str {
     fn from(cause: Cause) -> Self {
         match cause {
             Cause::DataLoading => "data_loading",
+            Cause::GarbageCollection => "garbage_collection",
+            Cause::Compilation => "compilation",
             Cause::Sync => "sync",
             Cause::PageableCopy => "pageable_copy",
             Cause::Allocation => "allocation",
@@ -67,6 +71,15 @@ pub struct Gap<'a> {
     pub next: &'a Launched,
     /// They add up to the gap, and no cause comes twice.
     pub pieces: &'a [Piece],
+    host: &'a Host,
+}
+
+impl Gap<'_> {
+    /// How much of it lies under data loading, be that its cause or not.
+    pub fn loading_ns(&self) -> u64 {
+        let blamed = self.pieces.iter().find(|piece| piece.cause == Cause::DataLoading);
+        blamed.map_or(0, |piece| piece.length).max(self.host.loading_ns(&self.times))
+    }
 }
 
 /// A device, or one of its streams.
@@ -121,8 +134,12 @@ impl Idle {
         let mut timeline = std::mem::take(&mut self.timeline);
         timeline.window(scene, &blocked, |moment| match moment {
             Moment::Work(work) => {
-                let gap =
-                    self.start(work).map(|times| Gap { times, next: work, pieces: &self.pieces });
+                let gap = self.start(work).map(|times| Gap {
+                    times,
+                    next: work,
+                    pieces: &self.pieces,
+                    host: &self.host,
+                });
                 visit(moment, gap);
             }
             Moment::Released(wait) => {
@@ -225,17 +242,18 @@ impl Explanation<'_> {
     fn late_host(&mut self, thread: u64, during: &Range<u64>) {
         let (host, earlier_thread) = (self.host, self.lane.thread.filter(|&other| other != thread));
         let mut left = during.end - during.start;
-        for thread in std::iter::once(thread).chain(earlier_thread) {
-            for (length, loader) in host.loading(thread, during) {
-                self.take(
-                    &mut left,
-                    Piece {
-                        cause: Cause::DataLoading,
-                        length,
-                        span: Some(loader.what),
-                        call: None,
-                    },
-                );
+        let piece = |cause, length, span| Piece { cause, length, span: Some(span), call: None };
+        for (length, collection) in host.holdups(Cause::GarbageCollection, thread, during) {
+            self.take(&mut left, piece(Cause::GarbageCollection, length, collection.what));
+        }
+        for cause in [Cause::Compilation, Cause::DataLoading] {
+            for thread in std::iter::once(thread).chain(earlier_thread) {
+                for (length, span) in host.holdups(cause, thread, during) {
+                    let part = span.start.max(during.start)..span.end.min(during.end);
+                    let collecting: u64 =
+                        host.holdups(Cause::GarbageCollection, thread, &part).map(|it| it.0).sum();
+                    self.take(&mut left, piece(cause, length - collecting, span.what));
+                }
             }
         }
         for (length, blocked) in host.blocked(thread, during) {
@@ -273,8 +291,7 @@ impl Explanation<'_> {
         if length == 0 {
             return;
         }
-        // What the host does while queued work starts has no bearing on it.
-        let thread = thread.filter(|_| self.is_named && cause != Cause::Turnaround);
+        let thread = thread.filter(|_| self.is_named);
         let span = thread.and_then(|thread| {
             self.host.span(thread, during).or_else(|| self.host.span(self.lane.thread?, during))
         });
@@ -288,6 +305,7 @@ fn piece_of(blocked: &Blocked, length: u64) -> Piece {
         Blocks::Sync => Cause::Sync,
         Blocks::Copy => Cause::PageableCopy,
         Blocks::Allocation => Cause::Allocation,
+        Blocks::Loading => Cause::Compilation,
     };
     Piece { cause, length, span: blocked.site, call: Some(blocked.call.function.label) }
 }

@@ -8,18 +8,18 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
+use trace_model::steps::{Rule, Survey};
 use trace_model::tape::Damage;
 use trace_model::tree::{Bounds, Window};
 use trace_model::{Dictionary, ProcessInfo, Totals};
 
 use super::Scope;
 use super::distribution::Precision;
-use super::labels::{Label, Labels};
+use super::labels::Labels;
+use super::meaning::KernelName;
 use super::scene::{Needs, Scene, Stage};
 use super::scope::passes;
 use super::steps::Steps;
-use super::steps::rule::Rule;
-use super::steps::survey::Survey;
 use super::tally::MOST_ROWS;
 use crate::{ALL_TIME, Cause, Error, Keep, Recording};
 
@@ -129,7 +129,7 @@ pub(crate) struct Job<'a> {
     keep: Mutex<Keep>,
     /// Set once an answer has more than [`MOST_ROWS`]. Reading then stops.
     pub has_too_many_rows: AtomicBool,
-    kernels: Mutex<FxHashMap<Box<str>, (Label, bool)>>,
+    kernels: Mutex<FxHashMap<Box<str>, KernelName>>,
     events: AtomicU64,
 }
 
@@ -176,13 +176,11 @@ impl<'a> Job<'a> {
         Err(Refusal::Unanswerable(format!("the answer has over {MOST_ROWS} rows: {advice}")))
     }
 
-    /// The label of a recorded name once demangled, and whether such a kernel communicates.
-    pub fn kernel(&self, recorded: &str) -> (Label, bool) {
+    pub fn kernel(&self, recorded: &str) -> KernelName {
         if let Some(&known) = self.kernels.lock().get(recorded) {
             return known;
         }
-        let name = trace_model::demangle(recorded);
-        let found = (self.labels.of(&name), self.scope.kernels.communicates(&name));
+        let found = KernelName::of(recorded, self);
         let mut kernels = self.kernels.lock();
         if kernels.len() >= REMEMBERED_KERNELS {
             kernels.clear();
@@ -264,9 +262,9 @@ impl<T> Digests<T> {
     }
 
     /// A sentence on how the steps were found, if there are any.
-    pub fn step_rule(&self, job: &Job) -> Option<String> {
+    pub fn step_rule(&self) -> Option<String> {
         let process = self.processes.iter().find(|process| !process.steps.is_empty())?;
-        Some(format!("Steps are {}.", process.steps.rule.describe(&job.labels)))
+        Some(format!("Steps are {}.", process.steps.found_by()))
     }
 
     /// Adds a warning for each way in which the input falls short of what happened.
@@ -328,12 +326,13 @@ impl Scan<'_> {
         let is_about_steps = !job.scope.filter.steps.is_empty() || job.scope.step.is_some();
         let needs = if is_about_steps { Needs::Steps } else { needs };
         if needs == Needs::Steps {
-            self.stage.steps.rule = self.rule()?;
+            let rule = self.rule()?;
+            self.stage.steps.follow(rule);
         }
         // Work can be this far from its launch.
         let margin = Bounds::default().queued_ns;
         let wanted = &self.stage.times;
-        let from = if self.stage.steps.rule.counts_from_start() {
+        let from = if self.stage.steps.rule().counts_from_start() {
             0
         } else {
             wanted.start().saturating_sub(margin)
@@ -350,7 +349,7 @@ impl Scan<'_> {
                 stop_if(job.has_too_many_rows.load(Ordering::Relaxed))
             },
         )?;
-        self.stage.steps.finish(&job.scope.filter, &self.stage.times);
+        self.stage.steps.finish(job, &self.stage.times);
         Ok(())
     }
 
@@ -359,11 +358,8 @@ impl Scan<'_> {
             return Ok(Rule::Pattern);
         }
         let mut survey = Survey::default();
-        self.source.play(ALL_TIME, &mut |dictionary, window| {
-            let scene =
-                self.stage.scene(self.job, dictionary, window, Needs::Spans, Precision::Nothing);
-            stop_if(survey.window(&scene))
-        })?;
+        self.source
+            .play(ALL_TIME, &mut |dictionary, window| stop_if(survey.window(dictionary, window)))?;
         Ok(survey.rule())
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
+use trace_model::conventions::without_numbers;
 
 /// Past this many names, or bytes of them, new names lose their numbers. Past twice as many they
 /// share one label, so memory stays flat in a job whose names never repeat.
@@ -53,19 +54,6 @@ impl Labels {
             "there are too many different names to keep apart: later ones have # for their numbers";
         self.0.lock().overflowed.then(|| format!("{text}, or are listed as {OTHER_NAMES}"))
     }
-}
-
-/// With `#` for each run of digits.
-pub fn without_numbers(name: &str) -> String {
-    let mut masked = String::new();
-    for letter in name.chars() {
-        if !letter.is_ascii_digit() {
-            masked.push(letter);
-        } else if !masked.ends_with('#') {
-            masked.push('#');
-        }
-    }
-    masked
 }
 
 #[cfg(test)]

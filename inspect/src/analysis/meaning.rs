@@ -1,21 +1,13 @@
 //! What the names of spans, calls and device work say about them.
 
+use trace_model::conventions::{
+    Meaning, Pause, Phase, bare_name, launches_graph, waits_for_device, without_numbers,
+};
 use trace_model::{CopyKind, Detail, Dictionary, Enqueues, MemoryKind, SpanKind, Work};
 
 use super::Job;
-use super::labels::{Label, without_numbers};
-use crate::conventions::{bare_name, kind_of, nvtx_operator};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Phase {
-    DataLoading,
-    Forward,
-    Backward,
-    /// A node of PyTorch's autograd engine: the backward pass, where no range marks it.
-    Autograd,
-    Optimizer,
-    Communication,
-}
+use super::labels::Label;
+use crate::wording::function_name;
 
 /// What a span is to the analyses.
 #[derive(Clone, Copy, Debug)]
@@ -29,105 +21,46 @@ pub struct Role {
     pub is_operator: bool,
     /// An operator that came as an NVTX range is both.
     pub is_range: bool,
+    pub says_prefill: bool,
     pub phase: Option<Phase>,
+    pub pause: Option<Pause>,
 }
 
 impl Role {
     pub fn of(name: &str, kind: SpanKind, job: &Job) -> Role {
-        use SpanKind::*;
-        let operator = nvtx_operator(name).filter(|_| kind == UserDefined);
-        let is_plain = matches!(kind, UserDefined | PythonUserDefined | Operator);
-        let kind = kind_of(name).filter(|_| is_plain).unwrap_or(kind);
+        let Meaning { kind, is_operator, is_range, phase, pause } = Meaning::of(name, kind);
         let bare = bare_name(name, kind);
-        let is_operator = kind == Operator || kind == UserDefined && operator.is_some();
-        let phase = match kind {
-            Dataloader => Some(Phase::DataLoading),
-            Forward => Some(Phase::Forward),
-            Backward => Some(Phase::Backward),
-            Optimization => Some(Phase::Optimizer),
-            Communication => Some(Phase::Communication),
-            PythonFunction => phase_of_function(bare),
-            _ if is_operator => phase_of_operator(bare),
-            UserDefined | PythonUserDefined => phase_of_range(bare),
-            _ => None,
-        };
-        let is_step =
-            job.scope.step.as_ref().map_or(kind == ProfileStep, |step| step.is_match(name));
-        let is_range = !matches!(kind, Operator | PythonFunction) && !kind.is_instant();
+        let is_step = job
+            .scope
+            .step
+            .as_ref()
+            .map_or(kind == SpanKind::ProfileStep, |step| step.is_match(name));
         let label = job.labels.of(if job.scope.exact_names { name } else { bare });
         let has_family = is_step || is_range && !is_operator;
         Role {
             label,
             family: if has_family { job.labels.of(&without_numbers(bare)) } else { label },
-            is_optimizer_step: kind == Optimization,
+            is_optimizer_step: kind == SpanKind::Optimization,
             is_step: is_step && !kind.is_instant(),
             is_operator,
             is_range,
+            says_prefill: has_family && says_prefill(name),
             phase,
+            pause,
         }
     }
-}
 
-fn phase_of_function(name: &str) -> Option<Phase> {
-    if name.contains("/dataloader.py(") && name.ends_with("__next__") {
-        Some(Phase::DataLoading)
-    } else {
-        name.starts_with("nn.Module: ").then_some(Phase::Forward)
+    /// A range of the program's own, and no step.
+    pub fn is_plain_range(&self) -> bool {
+        self.is_range && !self.is_operator && !self.is_step
     }
 }
 
-fn phase_of_operator(name: &str) -> Option<Phase> {
-    let is_node =
-        name.trim_end_matches(|letter: char| letter.is_ascii_digit()).ends_with("Backward");
-    if is_node || name.starts_with("autograd::engine::") || name.starts_with("torch::autograd::") {
-        Some(Phase::Autograd)
-    } else if name.starts_with("Optimizer.") {
-        Some(Phase::Optimizer)
-    } else {
-        // Kineto before 2022 gives every range as an operator.
-        phase_of_range(name).filter(|_| name.starts_with("##") || name.ends_with(".forward"))
-    }
-}
-
-/// A range that names two phases, such as `forward-backward`, is neither.
-fn phase_of_range(name: &str) -> Option<Phase> {
-    const WORDS: &[(Phase, &[&str])] = &[
-        (
-            Phase::DataLoading,
-            &[
-                "dataloader",
-                "data loader",
-                "dataloading",
-                "data loading",
-                "data load",
-                "load data",
-                "next batch",
-                "get batch",
-                "load batch",
-                "fetch batch",
-                "batch generator",
-            ],
-        ),
-        (Phase::Forward, &["forward", "fwd"]),
-        (Phase::Backward, &["backward", "bwd"]),
-        (Phase::Optimizer, &["optimizer", "optimiser", "optim"]),
-    ];
-    let words =
-        format!(" {} ", name.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), " "));
-    let has = |phrase: &&str| {
-        let is_whole =
-            |at: usize| words[..at].ends_with(' ') && words[at + phrase.len()..].starts_with(' ');
-        words.match_indices(phrase).any(|(at, _)| is_whole(at))
-    };
-    if words.trim() == "data" {
-        return Some(Phase::DataLoading);
-    }
-    if name.starts_with("MPI_") {
-        return Some(Phase::Communication);
-    }
-    let mut named = WORDS.iter().filter(|(_, phrases)| phrases.iter().any(has));
-    let phase = named.next()?.0;
-    (named.next().is_none() && !["pre", "post"].iter().any(has)).then_some(phase)
+/// vLLM names each step after how many of its requests are in their context phase.
+fn says_prefill(name: &str) -> bool {
+    let contexts = name.strip_prefix("execute_").and_then(|rest| rest.split_once("context_"));
+    name.to_lowercase().contains("prefill")
+        || contexts.is_some_and(|(_, count)| !count.starts_with('0'))
 }
 
 /// Why a call can keep its thread from launching more work.
@@ -138,6 +71,8 @@ pub enum Blocks {
     /// It uploads from pageable memory, through a buffer of the driver's.
     Copy,
     Allocation,
+    /// It compiles or loads code for the device.
+    Loading,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -165,8 +100,10 @@ impl Function {
         ];
         let blocks = if has(&["Graph"]) {
             None
-        } else if has(&["Synchronize"]) || has(&["Memcpy"]) && !has(&["Async"]) {
+        } else if waits_for_device(name) {
             Some(Blocks::Sync)
+        } else if has(&["ModuleLoad", "LibraryLoad", "LinkComplete"]) {
+            Some(Blocks::Loading)
         } else {
             has(&allocators).then_some(Blocks::Allocation)
         };
@@ -174,7 +111,7 @@ impl Function {
             label: job.labels.of(name),
             blocks,
             launches: Enqueues::of(name) != Enqueues::Nothing,
-            launches_graph: has(&["GraphLaunch"]),
+            launches_graph: launches_graph(name),
         }
     }
 }
@@ -204,11 +141,37 @@ impl Activity {
     }
 }
 
+/// What a kernel's name says.
+#[derive(Clone, Copy, Debug)]
+pub struct KernelName {
+    /// Demangled.
+    pub label: Label,
+    /// Its function, without arguments or numbers.
+    pub family: Label,
+    pub communicates: bool,
+    pub says_prefill: bool,
+}
+
+impl KernelName {
+    pub fn of(recorded: &str, job: &Job) -> KernelName {
+        let name = trace_model::demangle(recorded);
+        let function = function_name(&name);
+        KernelName {
+            label: job.labels.of(&name),
+            family: job.labels.of(&without_numbers(&function)),
+            communicates: job.scope.kernels.communicates(&name),
+            says_prefill: says_prefill(&function),
+        }
+    }
+}
+
 /// What the analyses need to know of a [`Work`].
 #[derive(Clone, Copy, Debug)]
 pub struct Task {
     /// Demangled.
     pub label: Label,
+    pub family: Label,
+    pub says_prefill: bool,
     pub activity: Activity,
     pub device: u32,
     pub stream: u32,
@@ -219,7 +182,8 @@ pub struct Task {
 impl Task {
     /// `None` for a wait, which is no work.
     pub fn of(work: &Work, dictionary: &Dictionary, job: &Job) -> Option<Task> {
-        let (label, communicates) = job.kernel(&dictionary[work.name]);
+        let KernelName { label, family, communicates, says_prefill } =
+            job.kernel(&dictionary[work.name]);
         let activity = match work.detail {
             Detail::Kernel(_) if communicates => Activity::Communication,
             Detail::Kernel(_) => Activity::Compute,
@@ -233,28 +197,14 @@ impl Task {
             Detail::Memcpy(copy) if copy.destination == MemoryKind::Pageable => Some(Blocks::Sync),
             _ => None,
         };
-        Some(Task { label, activity, device: work.device, stream: work.stream, pageable })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_range_is_a_phase_if_it_names_just_one() {
-        for (name, phase) in [
-            ("## forward ##", Some(Phase::Forward)),
-            ("DistributedDataParallel.forward", Some(Phase::Forward)),
-            ("loss.backward()", Some(Phase::Backward)),
-            ("get_batch", Some(Phase::DataLoading)),
-            ("Optimizer.zero_grad#SGD.zero_grad", Some(Phase::Optimizer)),
-            ("forward-backward", None),
-            ("FSDP::pre_forward", None),
-            ("feedforward", None),
-            ("sparse_data_dist", None),
-        ] {
-            assert_eq!(phase_of_range(name), phase, "{name}");
-        }
+        Some(Task {
+            label,
+            family,
+            says_prefill,
+            activity,
+            device: work.device,
+            stream: work.stream,
+            pageable,
+        })
     }
 }

@@ -115,3 +115,22 @@ pub struct DeviceTimes {
     pub exposed_pageable_ns: u64,
     pub graph_ns: u64,
 }
+
+impl DeviceTimes {
+    pub(crate) fn since(&self, earlier: &DeviceTimes) -> DeviceTimes {
+        let more = |time: fn(&DeviceTimes) -> u64| time(self).saturating_sub(time(earlier));
+        DeviceTimes {
+            span_ns: more(|it| it.span_ns),
+            busy_ns: more(|it| it.busy_ns),
+            idle_ns: more(|it| it.idle_ns),
+            not_recorded_ns: more(|it| it.not_recorded_ns),
+            compute_ns: more(|it| it.compute_ns),
+            comm_ns: more(|it| it.comm_ns),
+            exposed_comm_ns: more(|it| it.exposed_comm_ns),
+            copy_ns: more(|it| it.copy_ns),
+            exposed_copy_ns: more(|it| it.exposed_copy_ns),
+            exposed_pageable_ns: more(|it| it.exposed_pageable_ns),
+            graph_ns: more(|it| it.graph_ns),
+        }
+    }
+}

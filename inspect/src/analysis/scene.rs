@@ -8,9 +8,9 @@ use trace_model::{Call, DeviceEvent, Dictionary, Events, ProcessInfo, SpanKind};
 
 use super::distribution::Precision;
 use super::labels::Label;
-use super::meaning::{Function, Role, Task};
+use super::meaning::{Activity, Function, Role, Task};
 use super::scope::passes;
-use super::steps::rule::Found;
+use super::steps::kinds::Feature;
 use super::steps::{StepId, Steps};
 use super::tally::Part;
 use super::{By, Job};
@@ -73,27 +73,12 @@ impl Stage {
                 .get_or_insert_with(|| Function::of(&dictionary[dictionary[call.api].name], job));
         }
 
-        let mut roles =
+        let roles =
             if needs >= Needs::Spans { self.roles(job, dictionary, window) } else { Vec::new() };
         let mut steps = Vec::new();
         if needs == Needs::Steps {
-            let operators = OnceCell::new();
-            let early = Scene {
-                job,
-                dictionary,
-                window,
-                events,
-                precision,
-                roles,
-                steps,
-                operators,
-                stage: self,
-            };
-            let found = Found::in_scene(&early, &self.steps.rule);
-            roles = early.roles;
-            self.steps.trim(&job.scope.filter, &self.times);
-            found.add_to(&mut self.steps);
-            steps = self.place_in_steps(window);
+            self.steps.window(job, dictionary, window, &self.times);
+            steps = self.place_in_steps(window, &roles);
         }
         let operators = OnceCell::new();
         Scene { job, dictionary, window, events, precision, roles, steps, operators, stage: self }
@@ -113,21 +98,52 @@ impl Stage {
     }
 
     /// The step of each device event, or nothing if there are no steps.
-    fn place_in_steps(&mut self, window: &Window) -> Vec<Option<StepId>> {
-        if self.steps.is_empty() {
+    fn place_in_steps(&mut self, window: &Window, roles: &[Role]) -> Vec<Option<StepId>> {
+        if !self.steps.are_expected() {
             return Vec::new();
         }
+        let ranges =
+            nearest(window, |row| roles[row].is_plain_range() && roles[row].pause.is_none());
         let place = |(row, event): (usize, &DeviceEvent)| {
+            let call = window.launch(row);
             // Work with no call among other work's calls was launched before recording began.
-            let time = window.launch(row).map(|call| call.start);
-            let step = self.steps.at(time.or((!self.has_calls).then_some(event.start))?)?;
-            if let Some((task, length)) = self.tasks[event.work.index()].zip(event.duration()) {
-                self.steps.add_work(step, event.start, length, task.activity);
+            let time = call.map(|call| call.start).or((!self.has_calls).then_some(event.start));
+            let step = time.and_then(|time| self.steps.at(time));
+            let Some((task, length)) =
+                self.tasks[event.work.index()].as_ref().zip(event.duration())
+            else {
+                return step;
+            };
+            self.steps.add_work(step, event.start, length, task);
+            if let (Some(step), Activity::Compute | Activity::Graph) = (step, task.activity) {
+                let parent = window.launch_row(row).and_then(|call| window.call_parent(call));
+                let range = parent.and_then(|row| Some(roles[ranges[row]? as usize]));
+                let function = call.and_then(|call| self.functions[call.api.index()]);
+                self.steps.add_kernel(
+                    step,
+                    event.start,
+                    Feature {
+                        range: range.map(|range| range.family),
+                        in_graph: function.is_some_and(|function| function.launches_graph),
+                        kernel: task.family,
+                        says_prefill: task.says_prefill
+                            || range.is_some_and(|range| range.says_prefill),
+                    },
+                );
             }
-            Some(step)
+            step
         };
         window.events().device.iter().enumerate().map(place).collect()
     }
+}
+
+fn nearest(window: &Window, counts: impl Fn(usize) -> bool) -> Vec<Option<u32>> {
+    let mut nearest = vec![None; window.span_count()];
+    for row in window.span_rows() {
+        let around = || nearest[window.span_parent(row)?];
+        nearest[row] = if counts(row) { Some(row as u32) } else { around() };
+    }
+    nearest
 }
 
 #[inline]
@@ -227,12 +243,7 @@ impl<'a> Scene<'a> {
 
     /// For each span, the row of the nearest that `counts`: itself, or one around it.
     pub fn nearest(&self, counts: impl Fn(usize) -> bool) -> Vec<Option<u32>> {
-        let mut nearest = vec![None; self.window.span_count()];
-        for row in self.window.span_rows() {
-            let around = || nearest[self.window.span_parent(row)?];
-            nearest[row] = if counts(row) { Some(row as u32) } else { around() };
-        }
-        nearest
+        nearest(self.window, counts)
     }
 
     /// For each span, the row of the outermost that `counts`: itself, or one around it.
@@ -256,7 +267,7 @@ impl<'a> Scene<'a> {
     pub fn host_part(&self, by: By, thread: u64, time: u64) -> Part {
         match by {
             By::Thread => Part::Number(thread),
-            By::Step | By::StepKind => self.step_part(by, self.steps().at(time)),
+            By::Step => self.step_part(by, self.steps().at(time)),
             _ => Part::None,
         }
     }
@@ -278,14 +289,12 @@ impl<'a> Scene<'a> {
     }
 
     pub fn step_part(&self, by: By, step: Option<StepId>) -> Part {
+        self.steps().number(step).filter(|_| by == By::Step).into()
+    }
+
+    /// Only the last window can tell a step that never ends from one that has not yet.
+    pub fn may_finish(&self, step: Option<StepId>) -> bool {
         let step = step.and_then(|id| self.steps().get(id));
-        // Only the last window can tell a step that never ends from one that has not yet.
-        let may_end = self.window.times().end != u64::MAX;
-        match by {
-            By::Step => step.map(|step| step.number).into(),
-            By::StepKind => (step.filter(|step| may_end || step.is_finished()))
-                .map_or(Part::None, |step| Part::step_kind(step.kind)),
-            _ => Part::None,
-        }
+        step.is_some_and(|step| self.window.times().end != u64::MAX || step.is_finished())
     }
 }

@@ -22,8 +22,6 @@ pub enum By {
     Stream,
     Thread,
     Step,
-    /// That of the finished step which the event is in.
-    StepKind,
     /// Each idle gap apart.
     Gap,
     Place,
@@ -46,7 +44,6 @@ impl By {
             By::Stream => "stream",
             By::Thread => "thread",
             By::Step => "step",
-            By::StepKind => "step_kind",
             By::Gap => "gap",
             By::Place => "place",
             By::Cause => "cause",
@@ -84,13 +81,6 @@ impl From<Option<u64>> for Part {
 impl From<Option<Label>> for Part {
     fn from(label: Option<Label>) -> Part {
         label.map_or(Part::None, Part::Name)
-    }
-}
-
-impl Part {
-    /// For [`By::StepKind`].
-    pub fn step_kind(kind: Option<Label>) -> Part {
-        kind.map_or(Part::Word(""), Part::Name)
     }
 }
 

@@ -56,10 +56,16 @@ pub(super) fn is_async(event: &Event) -> bool {
     matches!(event.ph.bare(), b"b" | b"e" | b"n" | b"S" | b"F" | b"T" | b"p")
 }
 
+fn is_inferred_step(event: &Event) -> bool {
+    event.name.bare().starts_with(b"ProfilerStep#")
+        && !event.arg(trace_model::chrome::INFERRED).is_null()
+}
+
 impl Class {
     pub fn of(event: &Event) -> Class {
         match (event.ph.bare(), event.cat.bare()) {
             (b"X" | b"B", _) if paddle::thread(event).is_some() => paddle::class(event),
+            (b"X", b"user_annotation") if is_inferred_step(event) => Class::Ignored,
             (b"X" | b"B", category) => Class::of_slice(category),
             (b"b" | b"S", _) => Class::OtherSpan(SpanKind::UserDefined),
             (b"E" | b"e" | b"F", _) => Class::End,

@@ -102,15 +102,14 @@ impl Diff {
     }
 }
 
-/// Kinds go by name, unless each run has just one.
+/// Kinds go by name. A name depends on the other kinds of its run, so if none is in both, the kinds
+/// that took longest are compared.
 fn pair_kinds<'a>(before: &'a Side, after: &'a Side) -> Vec<(&'a StepKind, &'a StepKind)> {
-    if let ([before], [after]) = (&before.kinds[..], &after.kinds[..]) {
-        return vec![(before, after)];
-    }
     let same = |kind: &'a StepKind| {
         Some((kind, after.kinds.iter().find(|other| other.name == kind.name)?))
     };
-    before.kinds.iter().filter_map(same).collect()
+    let pairs = Vec::from_iter(before.kinds.iter().filter_map(same));
+    if pairs.is_empty() { before.kinds.iter().zip(&after.kinds).take(1).collect() } else { pairs }
 }
 
 fn rows(before: &StepKind, after: &StepKind) -> Table {

@@ -13,9 +13,10 @@ use crate::analysis::meaning::Role;
 use crate::analysis::noise::median;
 use crate::analysis::rollup::{Rollup, length};
 use crate::analysis::scene::{Needs, Scene};
-use crate::analysis::steps::StepId;
-use crate::analysis::tally::{Merge, Part, WantedNames, merging};
-use crate::analysis::{By, Digest, Input, Job, Refusal, Scope};
+use crate::analysis::steps::kinds::Cluster;
+use crate::analysis::steps::{StepId, Steps};
+use crate::analysis::tally::{Merge, WantedNames, merging};
+use crate::analysis::{Digest, Input, Job, Refusal, Scope};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Sort {
@@ -67,8 +68,10 @@ pub struct StepKind {
 
 #[derive(Default)]
 struct Fold {
-    /// By the kind of step too.
-    by_name: FxHashMap<(Part, Sort, Label), Times>,
+    /// With no cluster for what lies outside the steps that count.
+    by_name: FxHashMap<(Option<Cluster>, Sort, Label), Times>,
+    /// Until each step's cluster is known.
+    unsettled: BTreeMap<Option<StepId>, FxHashMap<(Sort, Label), Times>>,
     by_step: FxHashMap<Option<StepId>, Measured>,
     rollups: [Rollup; 2],
     wanted: WantedNames,
@@ -79,7 +82,9 @@ impl Side {
         let job = Job::new(scope);
         let mut digests = job.answer(input, |scan| {
             let mut fold = Fold::default();
-            scan.run(Needs::Steps, |scene| fold.window(scene)).map(|()| fold)
+            scan.run(Needs::Steps, |scene| fold.window(scene))?;
+            fold.settle(scan.steps(), true);
+            Ok(fold)
         })?;
         digests.warn_of_lacks();
         // Helper processes without work would water down the means.
@@ -97,7 +102,9 @@ impl Side {
                 let (kind, by_number) = kinds.entry(label).or_default();
                 kind.name = label.map(|label| job.labels.text(label));
                 kind.count += steps.added_up(label, alike.len());
-                kind.add(found, &job.labels, |part| part == Part::step_kind(label));
+                kind.add(found, &job.labels, |cluster| {
+                    cluster.is_some_and(|it| steps.kind_of(it) == label)
+                });
                 for (id, step, time) in alike {
                     let mut measured = found.by_step.get(&Some(id)).copied().unwrap_or_default();
                     measured[Measure::Step as usize] = time;
@@ -118,7 +125,7 @@ impl Side {
         kinds.sort_by_cached_key(|kind| {
             std::cmp::Reverse(kind.steps.iter().map(|it| u128::from(it[0])).sum::<u128>())
         });
-        Ok(Side { kinds, whole, step_rule: digests.step_rule(&job), warnings: digests.warnings })
+        Ok(Side { kinds, whole, step_rule: digests.step_rule(), warnings: digests.warnings })
     }
 }
 
@@ -127,7 +134,7 @@ fn medians(all: &[Measured]) -> Measured {
 }
 
 impl StepKind {
-    fn add(&mut self, fold: &Fold, labels: &Labels, counts: impl Fn(Part) -> bool) {
+    fn add(&mut self, fold: &Fold, labels: &Labels, counts: impl Fn(Option<Cluster>) -> bool) {
         for (&(_, sort, label), &times) in fold.by_name.iter().filter(|(key, _)| counts(key.0)) {
             let name = labels.text(label);
             let key = if sort == Sort::Kernel { canonical(&name) } else { name.to_string() };
@@ -155,8 +162,10 @@ impl Fold {
             if self.wanted.has(scene.job, label) {
                 let (step, times) =
                     (scene.step_of(run.row), Times { count: 1, own_ns: run.length(), gpu_ns: 0 });
-                self.by_name
-                    .entry((scene.step_part(By::StepKind, step), sort, label))
+                self.unsettled
+                    .entry(step)
+                    .or_default()
+                    .entry((sort, label))
                     .or_default()
                     .merge(times);
                 if sort == Sort::Kernel {
@@ -166,9 +175,25 @@ impl Fold {
             }
         }
         self.spans(scene, Measure::Ops, |role| role.is_operator);
-        self.spans(scene, Measure::Ranges, |role| {
-            role.is_range && !role.is_operator && !role.is_step
-        });
+        self.spans(scene, Measure::Ranges, Role::is_plain_range);
+        // The last window's steps are settled once it is known which of them count.
+        if scene.window.times().end != u64::MAX {
+            self.settle(scene.steps(), false);
+        }
+    }
+
+    fn settle(&mut self, steps: &Steps, is_over: bool) {
+        while let Some(first) = self.unsettled.first_entry() {
+            let known = first.key().and_then(|id| Some((steps.get(id)?, steps.cluster(id))));
+            let cluster = match known {
+                Some((_, None)) => return,
+                Some((step, cluster)) => cluster.filter(|_| !is_over || step.time_ns.is_some()),
+                None => None,
+            };
+            for ((sort, label), times) in first.remove() {
+                self.by_name.entry((cluster, sort, label)).or_default().merge(times);
+            }
+        }
     }
 
     fn spans(&mut self, scene: &Scene, measure: Measure, counts: fn(&Role) -> bool) {
@@ -193,8 +218,12 @@ impl Fold {
                     false => (Sort::Range, length, below.gpu_ns),
                 };
                 let step = scene.steps().at(span.start);
-                let key = (scene.step_part(By::StepKind, step), sort, scene.roles[row].family);
-                self.by_name.entry(key).or_default().merge(Times { count: 1, own_ns, gpu_ns });
+                let key = (sort, scene.roles[row].family);
+                self.unsettled.entry(step).or_default().entry(key).or_default().merge(Times {
+                    count: 1,
+                    own_ns,
+                    gpu_ns,
+                });
                 if outermost[row] == Some(row as u32) {
                     self.by_step.entry(step).or_default()[measure as usize].merge(length);
                 }

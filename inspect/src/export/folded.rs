@@ -4,12 +4,12 @@ use std::io::{BufWriter, Write};
 
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use trace_model::conventions::bare_name;
 use trace_model::tree::Window;
 use trace_model::{Detail, Dictionary, NameId, ProcessInfo, SpanKind, UNFINISHED, demangle};
 
 use super::{Failure, Part};
 use crate::analysis::process_label;
-use crate::conventions::bare_name;
 
 /// Deeper frames count as their ancestor, as each line repeats the whole stack.
 const DEEPEST: u32 = 1000;

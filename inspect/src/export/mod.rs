@@ -15,6 +15,7 @@ use trace_model::chrome::Writer;
 
 pub use self::folded::Weight;
 pub use self::selection::{Choice, Part, Selection};
+use crate::analysis::Step;
 use crate::{Cause, Error, Keep, Recording, sql};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,6 +119,9 @@ fn chrome(parts: &[Part], out: &mut dyn Write) -> Result<(), Failure> {
     let infos = Vec::from_iter(parts.iter().map(|part| part.info.clone()));
     let mut writer = Writer::merging(out, &infos)?;
     for part in parts {
+        if !part.is_whole() {
+            writer.give_steps(part.steps()?.iter().filter_map(Step::inferred));
+        }
         part.play(|dictionary, window| Ok(writer.window(dictionary, window)?))?;
         writer.next_process();
     }

@@ -99,7 +99,7 @@ impl<R> Grouped<R> {
         }
         let mut notes = Vec::new();
         if query.by.contains(&By::Step) || !query.job.scope.filter.steps.is_empty() {
-            notes.extend(self.digests.step_rule(&query.job));
+            notes.extend(self.digests.step_rule());
         }
         Answer { table, notes, warnings: self.digests.warnings }
     }

@@ -7,11 +7,12 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 use trace_model::UNFINISHED;
+use trace_model::conventions::Phase;
 
 use super::Answer;
 use super::grouped::Query;
 use crate::analysis::distribution::{Distribution, Figures, Precision};
-use crate::analysis::meaning::{Activity, Phase};
+use crate::analysis::meaning::Activity;
 use crate::analysis::rollup::length;
 use crate::analysis::scene::{Needs, Scene};
 use crate::analysis::tally::{Merge, Part, Tally, merging};
@@ -52,19 +53,26 @@ struct Pass {
     end: u64,
     /// Of the kernels that no phase's span launched.
     gpu_ns: u64,
+    /// Whether it only clears gradients, which loops do between forward and backward too.
+    is_aside: bool,
+    /// Whether a later pass goes on with it.
+    goes_on: bool,
 }
 
 struct Phases {
     by_step: bool,
     times: FxHashMap<(Option<u64>, Slot), Time>,
     passes: VecDeque<Pass>,
+    /// The time of settled passes that go on.
+    begun_ns: u64,
 }
 
 pub fn phases(query: &Query) -> Result<Answer, Refusal> {
     let labels = ROWS.map(|name| query.job.labels.of(name));
     let grouped = query.tally(|scan, tally: &mut Tally<Time>| {
         let by_step = query.by.contains(&By::Step);
-        let mut phases = Phases { by_step, times: FxHashMap::default(), passes: VecDeque::new() };
+        let mut phases =
+            Phases { by_step, times: FxHashMap::default(), passes: VecDeque::new(), begun_ns: 0 };
         scan.run(Needs::Steps, |scene| phases.window(scene))?;
         for (step, rows) in phases.finish(scan) {
             for (label, time) in labels
@@ -80,7 +88,7 @@ pub fn phases(query: &Query) -> Result<Answer, Refusal> {
         }
         Ok(())
     })?;
-    let rule = grouped.digests.step_rule(&query.job);
+    let rule = grouped.digests.step_rule();
     let columns =
         "total_ns share? count? gpu_ns gpu_share? mean_ns? median_ns? p99_ns? max_ns? min_ns?";
     let mut answer = grouped.answer(query, columns, |_, mut row| {
@@ -105,9 +113,9 @@ impl Phases {
         let phased = scene.outermost(|row| roles[row].phase.is_some());
         let outermost = scene.outermost(|row| roles[row].phase.is_some() || roles[row].is_operator);
         // Where there are steps, what lies outside all finished ones is left out.
-        let step_at = |time| match scene.step_part(By::StepKind, steps.at(time)) {
-            Part::None => (!steps.are_expected()).then_some(None),
-            _ => Some(steps.number(steps.at(time))),
+        let step_at = |time| match steps.at(time) {
+            step if scene.may_finish(step) => Some(steps.number(step)),
+            _ => (!steps.are_expected()).then_some(None),
         };
         let mut spans = Vec::new();
         for row in window.span_rows() {
@@ -131,7 +139,17 @@ impl Phases {
             let interrupts = leads && slot != Slot::Marked(Phase::Communication)
                 || slot == Slot::Marked(Phase::Autograd);
             if is_outermost && interrupts {
-                spans.push(Pass { slot, step, start: span.start, end: span.end, gpu_ns: 0 });
+                let is_aside =
+                    slot == Slot::Marked(Phase::Optimizer) && !roles[row].is_optimizer_step;
+                spans.push(Pass {
+                    slot,
+                    step,
+                    start: span.start,
+                    end: span.end,
+                    gpu_ns: 0,
+                    is_aside,
+                    goes_on: false,
+                });
             }
         }
         spans.sort_by_key(|span| span.start);
@@ -180,16 +198,18 @@ impl Phases {
             pass.into_iter().for_each(|pass| pass.end = pass.end.max(span.end));
         } else if let Some(last) = self.passes.back_mut().filter(joins) {
             last.end = last.end.max(span.end);
+            last.is_aside &= span.is_aside;
         } else {
-            let is_backward = matches!(span.slot, Slot::Marked(Phase::Autograd | Phase::Backward));
-            let leads_up = |last: &&mut Pass| {
-                is_backward && (last.slot, last.step) == (Slot::Other, span.step)
-            };
-            self.passes
-                .back_mut()
-                .filter(leads_up)
-                .into_iter()
-                .for_each(|last| last.slot = Slot::Lead);
+            if matches!(span.slot, Slot::Marked(Phase::Autograd | Phase::Backward)) {
+                let leads_up = |pass: &&mut Pass| {
+                    pass.step == span.step && (pass.slot == Slot::Other || pass.is_aside)
+                };
+                let leads =
+                    self.passes.iter_mut().rev().take_while(leads_up).filter(|pass| !pass.is_aside);
+                for (index, pass) in leads.enumerate() {
+                    (pass.slot, pass.goes_on) = (Slot::Lead, index > 0);
+                }
+            }
             self.passes.push_back(span);
         }
     }
@@ -197,10 +217,13 @@ impl Phases {
     /// Adds up the oldest passes.
     fn settle(&mut self, count: usize) {
         for pass in Vec::from_iter(self.passes.drain(..count)) {
-            let time = self.time(pass.step, pass.slot);
-            time.gpu_ns.merge(pass.gpu_ns);
+            self.time(pass.step, pass.slot).gpu_ns.merge(pass.gpu_ns);
             if matches!(pass.slot, Slot::Lead | Slot::Marked(Phase::Autograd)) {
-                time.host.add(pass.end.saturating_sub(pass.start), Precision::Exact);
+                self.begun_ns.merge(pass.end.saturating_sub(pass.start));
+                if !pass.goes_on {
+                    let length = std::mem::take(&mut self.begun_ns);
+                    self.time(pass.step, pass.slot).host.add(length, Precision::Exact);
+                }
             }
         }
     }

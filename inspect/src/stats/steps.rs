@@ -18,7 +18,7 @@ pub fn steps(query: &Query) -> Result<Answer, Refusal> {
         "{PROCESS} step time_ns host_ns launch_ns compute_ns comm_ns copy_ns? backlog_ns? path_ns? kernels? \
          kernel_ns? start_ns? span_ns? name?"
     ));
-    let mut notes = Vec::from_iter(digests.step_rule(&query.job));
+    let mut notes = Vec::from_iter(digests.step_rule());
     for (process, named) in digests.processes.iter().zip(process_cells(&digests)) {
         for ((_, step, time), &Path(links)) in process.steps.timed().zip(&process.found) {
             let [backlog, host, launch, compute, comm, copy] = links;

@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use super::fold::Folded;
-use super::{lacks, slowdowns};
+use super::slowdowns::Case;
+use super::{lacks, pace};
 use crate::analysis::labels::Labels;
 use crate::analysis::verdict::Verdict;
 
@@ -45,12 +46,18 @@ pub enum FindingKind {
     Straggler,
     WaitedFor,
     DataLoading,
+    Recompilation,
+    Compilation,
+    GarbageCollection,
+    CpuThrottled,
+    CpuContention,
     LaunchBound,
     HostBound,
     SyncInLoop,
     PageableCopies,
     ExposedCopies,
     AllocationInLoop,
+    LongStall,
     SlowSteps,
     ExposedComm,
     IdleGpu,
@@ -107,7 +114,7 @@ pub fn of(
     let mut is_waiting_explained = false;
     for verdict in verdicts {
         let (found, device) = (&processes[verdict.seat.0], verdict.seat.1);
-        if let Some(note) = slowdowns::of_verdict(verdict, &found.process) {
+        if let Some(note) = pace::of_verdict(verdict, &found.process) {
             add(found, Some(device), note);
             is_waiting_explained = true;
         }
@@ -126,10 +133,11 @@ pub fn of(
             .process
             .steps
             .iter()
-            .filter_map(slowdowns::of_steps)
+            .filter_map(pace::of_steps)
             .for_each(|note| add(found, None, note));
         for (device, evidence) in found.process.devices.iter().zip(&found.evidence) {
-            let notes = slowdowns::of_device(found, device, evidence, is_waiting_explained, labels);
+            let notes =
+                Case { found, device, evidence, start_ns, labels }.notes(is_waiting_explained);
             lacks::of_device(device)
                 .into_iter()
                 .chain(notes)

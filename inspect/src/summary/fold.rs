@@ -2,21 +2,20 @@
 
 use std::collections::{BTreeMap, BinaryHeap};
 
-use rustc_hash::FxHashMap;
 use trace_model::{Detail, ProcessInfo, Totals, Trace, UNFINISHED};
 
+use super::evidence::{Evidence, Witness};
 use super::impossible::Impossible;
+use super::stalls::Stalls;
 use super::top::{self, ByName, SpanSums, Sums};
 use super::{DetailedPart, Device, LISTED, Process, Unfinished, step_times};
+use crate::analysis::Scan;
 use crate::analysis::collectives::Collectives;
-use crate::analysis::idle::{Gap, Idle};
-use crate::analysis::labels::Label;
-use crate::analysis::meaning::Activity;
-use crate::analysis::occupation::Occupation;
+use crate::analysis::idle::Idle;
+use crate::analysis::meaning::{Activity, Role};
 use crate::analysis::scene::Scene;
 use crate::analysis::tally::Merge;
-use crate::analysis::timeline::{Launched, Moment};
-use crate::analysis::{IdleCause, Scan};
+use crate::analysis::timeline::Moment;
 
 /// Findings name the span of a gap only from this length, which saves looking up the many others.
 const NAMED_GAP_NS: u64 = 200_000;
@@ -24,7 +23,8 @@ const NAMED_GAP_NS: u64 = 200_000;
 /// Its memory grows with the number of names, and not with the length of the run.
 pub struct Fold {
     totals: Totals,
-    devices: BTreeMap<u32, (Occupation, Evidence)>,
+    devices: BTreeMap<u32, Witness>,
+    stalls: Stalls,
     idle: Idle,
     collectives: Collectives,
     kernels: ByName,
@@ -43,6 +43,7 @@ pub struct Folded {
     pub process: Process,
     /// For each of its devices.
     pub evidence: Vec<Evidence>,
+    pub stalls: Stalls,
     pub collectives: Collectives,
     pub kernels: ByName,
     pub operators: ByName,
@@ -53,45 +54,12 @@ pub struct Folded {
     pub extent: (u64, u64),
 }
 
-#[derive(Default)]
-pub struct Evidence {
-    pub causes: BTreeMap<IdleCause, Blame>,
-    pub compute_kernels: u64,
-    pub graph_kernels: u64,
-    pub pageable_copies: u64,
-}
-
-/// The idle time that has one cause.
-#[derive(Default)]
-pub struct Blame {
-    pub idle_ns: u64,
-    pub gaps: u64,
-    /// By the span and the call that the host was in.
-    pub sites: FxHashMap<(Option<Label>, Option<Label>), u64>,
-}
-
-impl Evidence {
-    #[inline]
-    fn add(&mut self, work: &Launched, gap: Option<Gap>) {
-        self.compute_kernels += u64::from(work.task.activity == Activity::Compute);
-        self.graph_kernels += u64::from(work.call.is_some_and(|call| call.function.launches_graph));
-        self.pageable_copies += u64::from(work.task.pageable.is_some());
-        for piece in gap.map_or(&[][..], |gap| gap.pieces) {
-            let blame = self.causes.entry(piece.cause).or_default();
-            blame.idle_ns += piece.length;
-            blame.gaps += 1;
-            if piece.span.or(piece.call).is_some() {
-                *blame.sites.entry((piece.span, piece.call)).or_default() += piece.length;
-            }
-        }
-    }
-}
-
 impl Fold {
     pub fn new(info: &ProcessInfo) -> Fold {
         Fold {
             totals: Totals::default(),
             devices: BTreeMap::new(),
+            stalls: Stalls::default(),
             idle: Idle::new(info, false, NAMED_GAP_NS),
             collectives: Collectives::new(info),
             kernels: ByName::default(),
@@ -109,15 +77,16 @@ impl Fold {
         self.count(scene);
         self.widen_extent(scene);
         self.collectives.window(scene);
-        self.operators.window(scene, |role| role.is_operator);
-        self.ranges.window(scene, |role| role.is_range && !role.is_operator && !role.is_step);
+        // It lies in every collective of PyTorch's, and would hide which one that is.
+        let bookkeeping = scene.job.labels.of("record_param_comms");
+        self.operators.window(scene, |role| role.is_operator && role.label != bookkeeping);
+        self.ranges.window(scene, Role::is_plain_range);
         self.impossible.window(scene);
+        self.stalls.window(scene);
         self.idle.window(scene, |moment, gap| {
             let Moment::Work(work) = moment else { return };
-            let (occupation, evidence) = self.devices.entry(work.task.device).or_default();
-            occupation.add(work, gap.as_ref());
+            self.devices.entry(work.task.device).or_default().add(work, gap.as_ref());
             if work.is_wanted {
-                evidence.add(work, gap);
                 self.impossible.work(work);
             }
         });
@@ -185,17 +154,26 @@ impl Fold {
             counts_cover_run: whole_run.is_some(),
         });
         let totals = detail.and(whole_run).unwrap_or(self.totals);
-        self.devices.retain(|_, (occupation, _)| !occupation.is_empty());
-        let device = |(&id, (occupation, evidence)): (&u32, &(Occupation, Evidence))| Device {
-            id,
-            name: info.device(id).map(|gpu| gpu.name.clone()).filter(|name| !name.is_empty()),
-            times: occupation.times(),
-            idle_causes: (evidence.causes.iter())
-                .filter(|(cause, _)| **cause != IdleCause::NotRecorded)
-                .map(|(&cause, blame)| (cause, blame.idle_ns))
-                .collect(),
-            waiting_ns: None,
+        self.devices.retain(|_, witness| !witness.occupation.is_empty());
+        let steps = step_times::of(scan.steps(), labels);
+        let late_events = self.devices.values().map(|witness| witness.occupation.late).sum();
+        let device = |(id, witness): (u32, Witness)| {
+            let name = info.device(id).map(|gpu| gpu.name.clone()).filter(|name| !name.is_empty());
+            let (times, idle_causes) = (witness.occupation.times(), witness.idle_causes());
+            let evidence = witness.evidence(&steps);
+            (
+                Device {
+                    id,
+                    name,
+                    times,
+                    idle_causes,
+                    startup_ns: evidence.startup_ns,
+                    waiting_ns: None,
+                },
+                evidence,
+            )
         };
+        let (devices, evidence) = self.devices.into_iter().map(device).unzip();
         let damage = scan.source.damage().iter().filter(|damage| !damage.cut);
         let process = Process {
             rank: info.rank,
@@ -210,18 +188,19 @@ impl Fold {
             memcpys: totals.memcpys,
             memsets: totals.memsets,
             kernel_ns: totals.kernel_ns,
-            devices: self.devices.iter().map(device).collect(),
-            steps: step_times::of(scan.steps(), labels),
+            devices,
+            steps,
             why_no_gpu: info.extra.get(Trace::NO_GPU).cloned(),
             detail,
             unfinished_count: self.unfinished_count,
             unfinished: self.oldest_unfinished.into_sorted_vec(),
-            late_events: self.devices.values().map(|(occupation, _)| occupation.late).sum(),
+            late_events,
             top_kernels: top::kernels([&self.kernels], labels),
         };
         Folded {
             process,
-            evidence: self.devices.into_values().map(|(_, evidence)| evidence).collect(),
+            evidence,
+            stalls: self.stalls,
             collectives: self.collectives,
             kernels: self.kernels,
             operators: self.operators.by_name,

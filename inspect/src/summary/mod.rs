@@ -1,10 +1,13 @@
 //! Where the time went, and what to look at first. The JSON is documented in docs/inspecting.md.
 
+mod evidence;
 mod findings;
 mod fold;
 mod impossible;
 mod lacks;
+mod pace;
 mod slowdowns;
+mod stalls;
 mod step_times;
 mod top;
 
@@ -17,6 +20,7 @@ use trace_model::{Gap, Losses, Trace};
 
 pub use self::findings::{Finding, FindingKind};
 use self::fold::{Fold, Folded};
+pub use self::slowdowns::SHORTEST_SPAN_NS;
 pub use self::step_times::StepTimes;
 pub use self::top::{KernelTime, SpanTime};
 pub use crate::analysis::KernelNames;
@@ -83,6 +87,8 @@ pub struct Device {
     #[serde(flatten)]
     pub times: DeviceTimes,
     pub idle_causes: BTreeMap<IdleCause, u64>,
+    /// From its first work to the end of the first step, if findings leave that out. Otherwise 0.
+    pub startup_ns: u64,
     /// The part of its collectives that went on waiting for other ranks, if those are in the input.
     pub waiting_ns: Option<u64>,
 }

@@ -20,7 +20,7 @@ pub struct StepTimes {
     pub rule: &'static str,
     /// The rule in words.
     pub found_by: String,
-    /// The name of their range without numbers, if they are ranges.
+    /// Their range without its numbers, or what sets them apart from the other steps.
     pub kind: Option<Arc<str>>,
     pub count: u64,
     pub total_ns: u64,
@@ -50,8 +50,8 @@ pub fn of(steps: &Steps, labels: &Labels) -> Vec<StepTimes> {
         let slow = || judged.iter().filter(|&&(_, _, time)| time as f64 > limit);
         let slowest = slow().max_by_key(|&&(_, _, time)| time);
         Some(StepTimes {
-            rule: steps.rule.key(),
-            found_by: steps.rule.describe(labels),
+            rule: steps.rule().key(),
+            found_by: steps.found_by(),
             kind: alike[0].1.kind.map(|kind| labels.text(kind)),
             count: times.count,
             total_ns: times.total,

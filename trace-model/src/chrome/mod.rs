@@ -13,13 +13,17 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use self::text::{Template, Text};
-use self::tracks::Tracks;
+use self::tracks::{STEPS_LANE, Tracks};
 use crate::dictionary::slot;
+use crate::steps::{Finder, Step};
 use crate::tree::{Track, Window};
 use crate::{Call, Detail, DeviceEvent, Dictionary, ProcessInfo, Span, SpanKind, UNFINISHED};
 
 /// In a merged trace, process n, from 1, has the pid n times this, and its GPUs those after it.
 pub const PIDS_PER_PROCESS: u64 = 1000;
+
+/// The arg of a step that the program did not mark. It is there for other tools, and is not read back.
+pub const INFERRED: &str = "inferred";
 
 /// Small enough to stay in the cache between being filled and being written.
 const FLUSH_BYTES: usize = 256 << 10;
@@ -32,6 +36,8 @@ pub struct Writer<'a, W> {
     text: Text,
     tracks: Tracks<'a>,
     templates: Templates,
+    /// `None` once the process's steps have been given.
+    steps: Option<Finder>,
 }
 
 struct Merged<'a> {
@@ -60,7 +66,15 @@ impl<'a, W: Write> Writer<'a, W> {
         out.write_all(header::opening(process, base).as_bytes())?;
         let mut text = Text::new(base);
         let tracks = Tracks::new(process, None, &mut text);
-        Ok(Writer { out, process, merged: None, text, tracks, templates: Templates::default() })
+        Ok(Writer {
+            out,
+            process,
+            merged: None,
+            text,
+            tracks,
+            templates: Templates::default(),
+            steps: Some(Finder::default()),
+        })
     }
 
     /// One trace for all of `processes`. Windows are the first's until [`Writer::next_process`].
@@ -75,11 +89,21 @@ impl<'a, W: Write> Writer<'a, W> {
         let mut text = Text::new(base);
         let tracks = Tracks::new(process, Some(PIDS_PER_PROCESS), &mut text);
         let merged = Some(Merged { processes: rest.iter(), pid: PIDS_PER_PROCESS, arrows: 0 });
-        Ok(Writer { out, process, merged, text, tracks, templates: Templates::default() })
+        Ok(Writer {
+            out,
+            process,
+            merged,
+            text,
+            tracks,
+            templates: Templates::default(),
+            steps: Some(Finder::default()),
+        })
     }
 
     /// Does nothing after the last.
     pub fn next_process(&mut self) {
+        self.settle_steps();
+        self.steps = Some(Finder::default());
         let Some(merged) = &mut self.merged else { return };
         let Some(process) = merged.processes.next() else { return };
         merged.pid += PIDS_PER_PROCESS;
@@ -92,6 +116,8 @@ impl<'a, W: Write> Writer<'a, W> {
         if self.templates.dictionary != dictionary.identity() {
             self.templates = Templates { dictionary: dictionary.identity(), ..Default::default() };
         }
+        let found = self.steps.as_mut().map(|finder| finder.window(dictionary, window));
+        found.iter().flatten().for_each(|step| self.step(step));
         let events = window.events();
         let mut supplements =
             vec![None; if events.supplements.is_empty() { 0 } else { events.spans.len() }];
@@ -125,8 +151,30 @@ impl<'a, W: Write> Writer<'a, W> {
         Ok(())
     }
 
+    /// Writes the steps of a process that has no marks for them, in place of those that the writer
+    /// would find in its windows. A part of a run thus keeps its numbers.
+    pub fn give_steps(&mut self, steps: impl IntoIterator<Item = Step>) {
+        self.steps = None;
+        steps.into_iter().for_each(|step| self.step(&step));
+    }
+
+    fn settle_steps(&mut self) {
+        let found = self.steps.take().map(|mut finder| finder.settle());
+        self.give_steps(found.unwrap_or_default());
+    }
+
+    /// On a lane of its own, as it may begin in the middle of a span.
+    fn step(&mut self, step: &Step) {
+        let name = format!("ProfilerStep#{}", step.number);
+        let template = Template::new("user_annotation", &name, &json!({INFERRED: true}));
+        let place = self.tracks.place(Track::Thread(step.thread), STEPS_LANE, &mut self.text);
+        self.text.slice(&template, place, step.start_ns, step.end_ns);
+        self.text.end_host_slice(step.thread, STEPS_LANE);
+    }
+
     /// Ends the file, and gives back what it was written to.
     pub fn finish(mut self) -> io::Result<W> {
+        self.settle_steps();
         self.text.push(b"\n]}\n");
         self.text.flush(&mut self.out)?;
         Ok(self.out)

@@ -12,6 +12,8 @@ use crate::{ProcessInfo, Work};
 /// Made-up ids start here: above any id of Linux's, and still positive in 32 bits.
 const MADE_UP_IDS: u64 = 1 << 30;
 
+pub(super) const STEPS_LANE: u32 = u32::MAX;
+
 pub(super) struct Tracks<'a> {
     process: &'a ProcessInfo,
     /// In a merged trace, the first of the process's pids.
@@ -70,7 +72,9 @@ impl<'a> Tracks<'a> {
         let tid = (own_tid.filter(|_| lane == 0))
             .or_else(|| ordered_tid(track, lane))
             .unwrap_or(MADE_UP_IDS + self.places.len() as u64);
-        if lane > 0 {
+        if lane == STEPS_LANE {
+            name += ", steps";
+        } else if lane > 0 {
             name += &format!(", overlap {lane}");
         }
         let order = order.min(i32::MAX as u64);

@@ -160,7 +160,8 @@ proptest! {
         let trace = Trace::of(&every_kind::process(), &dictionary, &windows);
         assert_no_partial_overlap(&trace);
 
-        let written = trace.slices().map(|slice| {
+        let recorded = trace.slices().filter(|slice| slice.json["args"]["inferred"].is_null());
+        let written = recorded.map(|slice| {
             let args = &slice.json["args"];
             let home = args.get("stream").or(args.get("thread")).unwrap_or(&slice.json["tid"]);
             (slice.text("name"), slice.start, slice.end, home.as_u64().unwrap())

@@ -1,26 +1,32 @@
 //! The steps of a process, and how long each took.
 
-pub(super) mod rule;
-pub(super) mod survey;
+pub(crate) mod kinds;
 
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashMap;
-use trace_model::{ProcessInfo, UNFINISHED};
+use trace_model::conventions::{bare_name, kind_of, without_numbers};
+use trace_model::steps::{self, Cutter, Rule};
+use trace_model::tree::Window;
+use trace_model::{Dictionary, ProcessInfo, SpanKind, UNFINISHED};
 
-use self::rule::Rule;
+use self::kinds::{Cluster, Feature, Kinds};
 use super::job::allowance;
 use super::labels::Label;
-use super::meaning::Activity;
+use super::meaning::{Activity, Task};
 use super::noise::median;
 use super::scene::Needs;
 use super::scope::passes;
 use super::{Filter, Input, Job, Scope, Source};
 use crate::Error;
+use crate::wording::short_name;
 
 /// How many steps the processes of a job keep between them. Each keeps its latest.
 const KEPT_STEPS: usize = 2 << 20;
+/// A step's kind is settled once the GPU is so many steps further, or the host so many.
+const GPU_LEAD: u32 = 8;
+const HOST_LEAD: u32 = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Step {
@@ -39,21 +45,20 @@ pub struct Step {
     pub time_ns: Option<u64>,
     /// Steps are compared only with those of their kind.
     pub(crate) kind: Option<Label>,
+    cluster: Option<Cluster>,
+    is_marked: bool,
 }
 
 impl Step {
-    fn open(thread: u64, start_ns: u64) -> Step {
-        Step {
-            number: 0,
+    /// For a Chrome trace, if it is finished and has no mark there already.
+    pub(crate) fn inferred(&self) -> Option<steps::Step> {
+        let &Step { number, thread, start_ns, end_ns, .. } = self;
+        (self.is_finished() && !self.is_marked).then_some(steps::Step {
+            number,
             thread,
             start_ns,
-            end_ns: UNFINISHED,
-            work_ns: None,
-            kernels: 0,
-            kernel_ns: 0,
-            time_ns: None,
-            kind: None,
-        }
+            end_ns,
+        })
     }
 
     fn is_wanted(&self, filter: &Filter, times: &RangeInclusive<u64>) -> bool {
@@ -86,33 +91,47 @@ pub fn steps(source: &dyn Source, step: Option<regex_lite::Regex>) -> Result<Vec
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StepId(u32);
 
+impl StepId {
+    pub fn is_first(self) -> bool {
+        self.0 == 0
+    }
+}
+
+#[derive(Default)]
 pub struct Steps {
-    pub rule: Rule,
-    /// How many beats of the rule's cycle there have been.
-    beats: usize,
+    cutter: Cutter,
     kept: VecDeque<Step>,
     most: usize,
     dropped: u32,
     /// Those of them that were asked for.
-    dropped_by_kind: FxHashMap<Option<Label>, u64>,
+    dropped_by_cluster: FxHashMap<Cluster, u64>,
     first_number: u64,
+    kinds: Kinds,
+    /// All work that starts before this has been in a window.
+    horizon: u64,
+    /// When each stream first ran a step's work, and when the last ended what came before.
+    begun_streams: FxHashMap<(u32, u32), u64>,
+    backlog_end: u64,
     /// Whether the device runs so far behind the host that spans say little of a step's cost.
     pub paced_by_device: bool,
 }
 
 impl Steps {
     pub fn new(info: &ProcessInfo) -> Steps {
-        let most = allowance(KEPT_STEPS, info);
-        Steps {
-            rule: Rule::None,
-            beats: 0,
-            kept: VecDeque::new(),
-            most,
-            dropped: 0,
-            dropped_by_kind: FxHashMap::default(),
-            first_number: 0,
-            paced_by_device: false,
-        }
+        Steps { most: allowance(KEPT_STEPS, info), ..Steps::default() }
+    }
+
+    pub(super) fn follow(&mut self, rule: Rule) {
+        self.cutter = Cutter::new(rule);
+    }
+
+    pub fn rule(&self) -> &Rule {
+        self.cutter.rule()
+    }
+
+    /// For people, after "steps are".
+    pub fn found_by(&self) -> String {
+        self.rule().describe(|name| format!("`{}`", short_name(name, 40)))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -142,7 +161,7 @@ impl Steps {
     }
 
     pub fn are_expected(&self) -> bool {
-        self.rule != Rule::None
+        *self.rule() != Rule::None
     }
 
     /// The sum of the spans of the steps that count, if there are any.
@@ -152,7 +171,19 @@ impl Steps {
 
     /// How many steps of a kind an analysis has added up, given how many of those kept count.
     pub fn added_up(&self, kind: Option<Label>, counted: usize) -> u64 {
-        counted as u64 + self.dropped_by_kind.get(&kind).copied().unwrap_or(0)
+        let dropped =
+            self.dropped_by_cluster.iter().filter(|(cluster, _)| self.kind_of(**cluster) == kind);
+        counted as u64 + dropped.map(|(_, count)| count).sum::<u64>()
+    }
+
+    /// The steps that a step is like, once all that tells has come.
+    pub fn cluster(&self, id: StepId) -> Option<Cluster> {
+        self.get(id)?.cluster
+    }
+
+    /// Known only at the end of the run.
+    pub fn kind_of(&self, cluster: Cluster) -> Option<Label> {
+        self.kinds.name(cluster)
     }
 
     pub fn has_had(&self, numbers: &[RangeInclusive<u64>]) -> bool {
@@ -189,54 +220,113 @@ impl Steps {
         let begun = recent
             .map_or_else(|| self.kept.partition_point(has_begun), |back| self.kept.len() - back);
         let index = begun.checked_sub(1)?;
-        (time <= self.kept[index].end_ns).then_some(StepId(self.dropped + index as u32))
+        (time < self.kept[index].end_ns).then_some(StepId(self.dropped + index as u32))
     }
 
-    pub(super) fn trim(&mut self, filter: &Filter, times: &RangeInclusive<u64>) {
+    /// Forgets the oldest of too many, and adds the steps of a window.
+    pub(super) fn window(
+        &mut self,
+        job: &Job,
+        dictionary: &Dictionary,
+        window: &Window,
+        times: &RangeInclusive<u64>,
+    ) {
         let excess = self.kept.len().saturating_sub(self.most);
-        for step in self.kept.drain(..excess).filter(|step| step.is_wanted(filter, times)) {
-            *self.dropped_by_kind.entry(step.kind).or_default() += 1;
+        let passed = self.kept.partition_point(|step| step.start_ns < self.horizon) as u32;
+        self.settle(self.dropped + passed.saturating_sub(HOST_LEAD).max(excess as u32));
+        self.horizon = window.device_horizon();
+        for step in
+            self.kept.drain(..excess).filter(|step| step.is_wanted(&job.scope.filter, times))
+        {
+            *self.dropped_by_cluster.entry(step.cluster.expect("it is settled")).or_default() += 1;
         }
         self.dropped += excess as u32;
-    }
 
-    /// Takes a step that may be known already. One inside another is no step.
-    fn note(&mut self, mut step: Step) {
-        match self.kept.back_mut() {
-            Some(last)
-                if !last.is_finished()
-                    && (last.start_ns, last.thread) == (step.start_ns, step.thread) =>
-            {
-                last.end_ns = step.end_ns;
-                return;
+        let matches = |name: &str| job.scope.step.as_ref().is_some_and(|step| step.is_match(name));
+        let pattern = job.scope.step.is_some().then_some(&matches as _);
+        let is_marks = *self.rule() == Rule::Marks;
+        for (found, name) in self.cutter.window(dictionary, window, pattern) {
+            let steps::Step { number, thread, start_ns, end_ns } = found;
+            match self.kept.back_mut() {
+                Some(last) if last.start_ns == start_ns => {
+                    last.end_ns = end_ns;
+                    continue;
+                }
+                Some(_) => {}
+                None => self.first_number = number,
             }
-            Some(last) if step.start_ns <= last.start_ns || step.start_ns < last.end_ns => return,
-            Some(last) => step.number = step.number.max(last.number.saturating_add(1)),
-            None => self.first_number = step.number,
+            let name = name.filter(|_| !is_marks).map(|name| &dictionary[name]);
+            let family =
+                |name| job.labels.of(&without_numbers(bare_name(name, SpanKind::UserDefined)));
+            self.kept.push_back(Step {
+                number,
+                thread,
+                start_ns,
+                end_ns,
+                work_ns: None,
+                kernels: 0,
+                kernel_ns: 0,
+                time_ns: None,
+                kind: name.map(family),
+                cluster: None,
+                is_marked: is_marks || name.and_then(kind_of) == Some(SpanKind::ProfileStep),
+            });
         }
-        self.kept.push_back(step);
     }
 
-    /// Ends the last step of a cycle, and begins the next.
-    fn turn(&mut self, thread: u64, time: u64) {
-        if let Some(last) = self.kept.back_mut().filter(|last| last.start_ns < time) {
-            last.end_ns = time;
-        }
-        self.note(Step::open(thread, time));
+    fn end(&self) -> u32 {
+        self.dropped + self.kept.len() as u32
     }
 
-    pub(super) fn add_work(&mut self, id: StepId, start: u64, length: u64, activity: Activity) {
+    /// Gives the steps before this one their clusters.
+    fn settle(&mut self, end: u32) {
+        for index in self.kinds.settled()..end {
+            let step = &mut self.kept[(index - self.dropped) as usize];
+            step.cluster = Some(self.kinds.settle(step.kind));
+        }
+    }
+
+    #[inline]
+    pub(super) fn add_work(&mut self, id: Option<StepId>, start: u64, length: u64, task: &Task) {
+        let stream = (task.device, task.stream);
+        let Some(id) = id else {
+            if self.kinds.settled() == 0
+                && self.begun_streams.get(&stream).is_none_or(|&begun| start < begun)
+            {
+                self.backlog_end = self.backlog_end.max(start + length);
+            }
+            return;
+        };
+        if self.kinds.settled() == 0 {
+            let begun = self.begun_streams.entry(stream).or_insert(start);
+            *begun = start.min(*begun);
+        }
         let step = &mut self.kept[(id.0 - self.dropped) as usize];
         let (first, last) = step.work_ns.unwrap_or((start, start));
         step.work_ns = Some((first.min(start), last.max(start + length)));
-        step.kernels += u64::from(activity.is_kernel());
-        if activity != Activity::Transfer {
+        step.kernels += u64::from(task.activity.is_kernel());
+        if task.activity != Activity::Transfer {
             step.kernel_ns = step.kernel_ns.saturating_add(length);
         }
     }
 
-    /// Gives each step that counts its time.
-    pub(super) fn finish(&mut self, filter: &Filter, times: &RangeInclusive<u64>) {
+    #[inline]
+    pub(super) fn add_kernel(&mut self, id: StepId, start: u64, feature: Feature) {
+        // A graph's kernels can come in a later window than work that ran after them.
+        if start < self.horizon {
+            self.settle(id.0.saturating_sub(GPU_LEAD));
+        }
+        self.kinds.add(id.0, feature);
+    }
+
+    /// Gives each step its kind, and each that counts its time.
+    pub(super) fn finish(&mut self, job: &Job, times: &RangeInclusive<u64>) {
+        let filter = &job.scope.filter;
+        self.settle(self.end());
+        self.kinds.name_all(&job.labels);
+        for step in &mut self.kept {
+            step.kind = step.cluster.and_then(|cluster| self.kinds.name(cluster));
+        }
         let mut counted = self.kept.iter().take_while(|step| step.is_finished()).count();
         // A profiler that stops just after a step began leaves a stub.
         if let [.., before, last] = &self.kept.make_contiguous()[..counted] {
@@ -245,8 +335,13 @@ impl Steps {
         }
         let steps = &mut self.kept.make_contiguous()[..counted];
 
-        let first_start = |step: &Step| step.work_ns.map_or(step.start_ns, |(start, _)| start);
-        let mut reached = steps.first().map_or(0, first_start);
+        // The first step's own time begins once the GPU is done with what was launched before it.
+        let own_start = |step: &Step| match step.work_ns {
+            Some((_, end)) if (step.start_ns..end).contains(&self.backlog_end) => self.backlog_end,
+            Some((start, _)) => start,
+            None => step.start_ns,
+        };
+        let mut reached = steps.first().map_or(0, own_start);
         let paces: Vec<u64> = (steps.iter())
             .map(|step| {
                 let pace = step.done_ns().saturating_sub(reached.max(step.start_ns));

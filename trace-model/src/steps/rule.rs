@@ -1,0 +1,93 @@
+//! What makes a step.
+
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Rule {
+    #[default]
+    None,
+    /// The spans whose names match a pattern.
+    Pattern,
+    /// The spans that a profiler marked as steps.
+    Marks,
+    /// The ranges of these families, each of which is a kind of step.
+    Ranges { thread: u64, families: Vec<Family> },
+    /// From each start of a range to the next.
+    RangeStarts { thread: u64, family: Family },
+    /// From one beat to the one `period` later. Beat number `first` is the first cut, and a step
+    /// that ends there begins at `from_ns`.
+    Cycle { beat: Beat, thread: u64, period: usize, first: usize, from_ns: Option<u64> },
+    /// Up to the first wait after a graph launch, or after `bulk` other launches.
+    Serving { thread: u64, bulk: usize },
+}
+
+/// The name of some ranges, without its numbers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Family(pub String);
+
+impl Family {
+    pub(super) fn id(&self) -> u64 {
+        FxBuildHasher.hash_one(&self.0)
+    }
+}
+
+/// Something that a loop does at one point of each turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Beat {
+    OptimizerEnd,
+    WaitEnd,
+    GraphLaunch,
+    KernelLaunch,
+}
+
+impl Rule {
+    /// Its name in JSON.
+    pub fn key(&self) -> &'static str {
+        match self {
+            Rule::None => "none",
+            Rule::Pattern => "pattern",
+            Rule::Marks => "marks",
+            Rule::Ranges { .. } | Rule::RangeStarts { .. } => "range",
+            Rule::Cycle { beat: Beat::OptimizerEnd, .. } => "optimizer",
+            Rule::Cycle { beat: Beat::WaitEnd, .. } | Rule::Serving { .. } => "waits",
+            Rule::Cycle { .. } => "graph_launches",
+        }
+    }
+
+    /// For people, after "steps are". `named` quotes a name.
+    pub fn describe(&self, named: impl Fn(&str) -> String) -> String {
+        match self {
+            Rule::None => "not found".to_owned(),
+            Rule::Pattern => "the spans that --step names".to_owned(),
+            Rule::Marks => "the profiler's marks".to_owned(),
+            Rule::Ranges { families, .. } => {
+                let names = Vec::from_iter(families.iter().map(|family| named(&family.0)));
+                format!("the repeating range {}", names.join(" or "))
+            }
+            Rule::RangeStarts { family, .. } => {
+                format!("cut at each start of {}", named(&family.0))
+            }
+            Rule::Serving { .. } => {
+                "cut at the wait after each graph or run of launches".to_owned()
+            }
+            Rule::Cycle { beat, period, .. } => {
+                let beat = match beat {
+                    Beat::OptimizerEnd => "optimizer step",
+                    Beat::WaitEnd => "wait for the GPU",
+                    Beat::GraphLaunch | Beat::KernelLaunch => "graph launch",
+                };
+                match period {
+                    1 => format!("cut at each {beat}"),
+                    _ => format!("cut at one {beat} in {period}"),
+                }
+            }
+        }
+    }
+
+    /// Whether steps are numbered by counting them, so that reading must begin at the run's start.
+    pub fn counts_from_start(&self) -> bool {
+        !matches!(self, Rule::None | Rule::Marks)
+    }
+}
