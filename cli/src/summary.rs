@@ -141,8 +141,15 @@ fn idle(summary: &Summary) -> Option<String> {
 fn startup(summary: &Summary) -> Option<String> {
     let longest =
         all_devices(summary).map(|(_, device)| device.startup_ns).max().filter(|&time| time > 0)?;
+    let sum = |time: fn(&Device) -> u64| {
+        all_devices(summary).map(|(_, device)| time(device)).fold(0, u64::saturating_add)
+    };
+    let busy = percent(
+        sum(|it| it.busy_ns - it.startup_busy_ns),
+        sum(|it| it.span_ns.saturating_sub(it.startup_ns)),
+    );
     Some(format!(
-        "{} of start-up, to the end of the first step, is in the figures but not in the findings",
+        "{busy} busy after {} of start-up, which only the findings leave out",
         duration(longest)
     ))
 }

@@ -52,7 +52,7 @@ impl Meaning {
         };
         let pause = match bare {
             "Python GC" => Some(Pause::GarbageCollection),
-            "XlaCompile" | "backend_compile" => Some(Pause::Compilation),
+            "torch.compile" | "XlaCompile" | "backend_compile" => Some(Pause::Compilation),
             _ => bare.ends_with(" (dynamo_timed)").then_some(Pause::Compilation),
         };
         let is_range = !matches!(kind, Operator | PythonFunction) && !kind.is_instant();

@@ -168,6 +168,7 @@ impl Fold {
                     times,
                     idle_causes,
                     startup_ns: evidence.startup_ns,
+                    startup_busy_ns: times.busy_ns - evidence.times.busy_ns,
                     waiting_ns: None,
                 },
                 evidence,

@@ -89,6 +89,8 @@ pub struct Device {
     pub idle_causes: BTreeMap<IdleCause, u64>,
     /// From its first work to the end of the first step, if findings leave that out. Otherwise 0.
     pub startup_ns: u64,
+    /// The part of that in which it was busy.
+    pub startup_busy_ns: u64,
     /// The part of its collectives that went on waiting for other ranks, if those are in the input.
     pub waiting_ns: Option<u64>,
 }

@@ -24,6 +24,8 @@ const LONGEST_PERIOD: usize = 256;
 /// How many beats a period is judged on.
 const COMPARED_BEATS: usize = 2048;
 const MOST_KINDS: usize = 8;
+/// A turn can begin with what only follows a step, such as clearing gradients.
+const LEADING_RANGES: usize = 4;
 
 #[derive(Default)]
 pub struct Survey {
@@ -179,12 +181,15 @@ impl Survey {
     /// When the turn that ends at the first `cut` began, if all of it was recorded. No beat marks
     /// that, so it is where the host does what the second turn begins with.
     fn first_turn(&self, beat: Beat, cut: u64, second_cut: u64) -> Option<u64> {
-        let echo = |signs: &[(u64, u64)]| {
+        // Where each of the second turn's first few names came a turn earlier.
+        let echoes = |signs: &[(u64, u64)], most: usize| {
             let (earlier, later) = signs.split_at(signs.partition_point(|it| it.0 < cut));
             let turn = &later[..later.partition_point(|it| it.0 < second_cut)];
-            let name = turn.first()?.1;
-            let count = turn.iter().filter(|it| it.1 == name).count();
-            Some(earlier.iter().rev().filter(|it| it.1 == name).nth(count - 1)?.0)
+            let echo = |&(_, name): &(u64, u64)| {
+                let count = turn.iter().filter(|it| it.1 == name).count();
+                Some(earlier.iter().rev().filter(|it| it.1 == name).nth(count - 1)?.0)
+            };
+            turn.iter().take(most).filter_map(echo).min()
         };
         let (before, usual) = (self.doings_in(0, cut), self.doings_in(cut, second_cut));
         if beat == Beat::GraphLaunch || usual == 0 || before < usual - usual / 10 {
@@ -193,8 +198,10 @@ impl Survey {
         let ranges = self.signs.ranges.iter().filter(|it| it.is_new);
         let ranges = Vec::from_iter(ranges.map(|it| (it.start, it.sense.family)));
         let counted_back = self.doings[before.saturating_sub(usual)];
-        let start =
-            [echo(&ranges), echo(&self.kernels)].into_iter().flatten().fold(counted_back, u64::min);
+        let start = [echoes(&ranges, LEADING_RANGES), echoes(&self.kernels, 1)]
+            .into_iter()
+            .flatten()
+            .fold(counted_back, u64::min);
         // Programs wait while they set up too, but they step no optimizer.
         let turns = self.stretches(&[start, cut, second_cut]);
         (beat == Beat::OptimizerEnd || turns[0].names == turns[1].names).then_some(start)

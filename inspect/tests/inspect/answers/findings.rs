@@ -57,7 +57,8 @@ fn start_up_is_no_fault_of_the_loop() {
     }
     let summary = script.summary();
     assert_eq!(kinds(&summary), []);
-    assert_eq!(summary.processes[0].devices[0].startup_ns / MS, 1405);
+    let device = &summary.processes[0].devices[0];
+    assert_eq!([device.startup_ns, device.startup_busy_ns].map(|time| time / MS), [1405, 410]);
 }
 
 #[test]
@@ -170,12 +171,14 @@ fn a_collection_on_any_thread_is_not_the_loaders_fault() {
 
 #[test]
 fn compiling_after_the_first_step() {
-    let compiling = training(|script, number| {
-        if number % 3 == 0 {
-            script.range("_compile.compile_inner (dynamo_timed)", |it| it.host(4 * MS));
-        }
-    });
-    assert_finds(compiling, &[Recompilation], "(12.0 ms), in _compile.compile_inner");
+    for name in ["torch.compile", "_compile.compile_inner (dynamo_timed)"] {
+        let compiling = training(|script, number| {
+            if number % 3 == 0 {
+                script.range(name, |it| it.host(4 * MS));
+            }
+        });
+        assert_finds(compiling, &[Recompilation], &format!("(12.0 ms), in {name}"));
+    }
     let loading = training(|it, _| _ = it.call("cuModuleLoadData", 2 * MS));
     assert_finds(loading, &[Recompilation], "in cuModuleLoadData");
 }

@@ -93,6 +93,7 @@ fn steps_count_the_loops_turns_from_its_first_whole_one() {
         forward_and_backward(&mut script, 10);
         script.kernels("make_state", if turn == 0 { 9 } else { 0 }, US);
         update(&mut script, "Adam");
+        script.range("Optimizer.zero_grad#Adam.zero_grad", |it| it.host(US));
     }
     assert_eq!(column(&script.stats("steps"), "kernels"), json!([40, 31, 31, 31, 31, 31]));
     assert_eq!(analysis::steps(&script.whole(), None).unwrap()[0].start_ns, loop_start);
