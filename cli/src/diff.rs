@@ -155,6 +155,7 @@ fn write(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
     layout::write(&table, Some(width), out)?;
     for rows in diff.table.rows.chunk_by(|a, b| a[0] == b[0]) {
         let mut table = Table { columns: diff.table.columns.clone(), rows: rows.to_vec() };
+        join_counts(&mut table);
         if let (Cell::Text(kind), Some(name)) =
             (&table.take_column("kind")[0], table.columns.last_mut())
         {
@@ -164,4 +165,17 @@ fn write(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
         layout::write(&table, Some(width), out)?;
     }
     output::write_notes(&diff.notes, out)
+}
+
+/// One count says nothing without the other, so they share a column.
+fn join_counts(table: &mut Table) {
+    let afters = table.take_column("after_count");
+    let Some(column) = table.position("before_count") else { return };
+    table.columns[column].key = "counts".to_owned();
+    for (row, after) in table.rows.iter_mut().zip(afters) {
+        if let (&Cell::Real(before), Cell::Real(after)) = (&row[column], after) {
+            let [before, after] = [before, after].map(|count| (count * 100.0).round() / 100.0);
+            row[column] = format!("{before}, {after}").into();
+        }
+    }
 }

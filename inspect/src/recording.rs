@@ -82,6 +82,12 @@ impl Recording {
         self.info().is_export.then(|| tape.borrow_dependent().event_count())
     }
 
+    pub(crate) fn last_quarter_ns(&self) -> Option<u64> {
+        let Body::Tape(tape) = &self.body else { return None };
+        let tape = tape.borrow_dependent();
+        Some(tape.start_of_last(tape.event_count() / 4))
+    }
+
     /// The stretches of a tape that are no sound chunks.
     pub fn damage(&self) -> &[tape::Damage] {
         match &self.body {

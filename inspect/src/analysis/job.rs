@@ -41,6 +41,11 @@ pub trait Source: Sync {
         &[]
     }
 
+    /// Where the last quarter of its events begins, if reading can begin there.
+    fn last_quarter_ns(&self) -> Option<u64> {
+        None
+    }
+
     /// Shows `visit` at least the events that touch `times`, in the order of sealing.
     fn play(
         &self,
@@ -60,6 +65,10 @@ impl Source for Recording {
 
     fn damage(&self) -> &[Damage] {
         Recording::damage(self)
+    }
+
+    fn last_quarter_ns(&self) -> Option<u64> {
+        Recording::last_quarter_ns(self)
     }
 
     fn play(
@@ -357,10 +366,23 @@ impl Scan<'_> {
         if self.job.scope.step.is_some() {
             return Ok(Rule::Pattern);
         }
-        let mut survey = Survey::default();
-        self.source
-            .play(ALL_TIME, &mut |dictionary, window| stop_if(survey.window(dictionary, window)))?;
-        Ok(survey.rule())
+        let (early, is_partial) = self.survey(0)?;
+        match self.source.last_quarter_ns() {
+            Some(time) if is_partial && early.may_be_of_start_up() => {
+                Ok(early.or_later(self.survey(time)?.0))
+            }
+            _ => Ok(early),
+        }
+    }
+
+    /// The rule that fits from this time on, and whether the run goes on past what it was picked by.
+    fn survey(&self, from_ns: u64) -> Result<(Rule, bool), Error> {
+        let (mut survey, mut is_partial) = (Survey::default(), false);
+        self.source.play(from_ns..=u64::MAX, &mut |dictionary, window| {
+            is_partial = survey.window(dictionary, window) && window.times().end != u64::MAX;
+            stop_if(is_partial)
+        })?;
+        Ok((survey.rule(), is_partial))
     }
 
     pub fn steps(&self) -> &Steps {

@@ -21,6 +21,8 @@ pub struct Role {
     pub is_operator: bool,
     /// An operator that came as an NVTX range is both.
     pub is_range: bool,
+    /// It lies in every collective of PyTorch's, and would hide which one that is.
+    is_bookkeeping: bool,
     pub says_prefill: bool,
     pub phase: Option<Phase>,
     pub pause: Option<Pause>,
@@ -44,10 +46,16 @@ impl Role {
             is_step: is_step && !kind.is_instant(),
             is_operator,
             is_range,
+            is_bookkeeping: bare == "record_param_comms",
             says_prefill: has_family && says_prefill(name),
             phase,
             pause,
         }
+    }
+
+    /// An operator that time can be put down to.
+    pub fn is_telling_operator(&self) -> bool {
+        self.is_operator && !self.is_bookkeeping
     }
 
     /// A range of the program's own, and no step.

@@ -78,6 +78,9 @@ impl Stage {
         let mut steps = Vec::new();
         if needs == Needs::Steps {
             self.steps.window(job, dictionary, window, &self.times);
+            let rows = (0..roles.len())
+                .filter(|&row| roles[row].is_operator || roles[row].is_plain_range());
+            self.steps.add_spans(rows.map(|row| window.span(row).start));
             steps = self.place_in_steps(window, &roles);
         }
         let operators = OnceCell::new();

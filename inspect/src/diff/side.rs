@@ -174,7 +174,7 @@ impl Fold {
                 }
             }
         }
-        self.spans(scene, Measure::Ops, |role| role.is_operator);
+        self.spans(scene, Measure::Ops, Role::is_telling_operator);
         self.spans(scene, Measure::Ranges, Role::is_plain_range);
         // The last window's steps are settled once it is known which of them count.
         if scene.window.times().end != u64::MAX {

@@ -77,9 +77,7 @@ impl Fold {
         self.count(scene);
         self.widen_extent(scene);
         self.collectives.window(scene);
-        // It lies in every collective of PyTorch's, and would hide which one that is.
-        let bookkeeping = scene.job.labels.of("record_param_comms");
-        self.operators.window(scene, |role| role.is_operator && role.label != bookkeeping);
+        self.operators.window(scene, Role::is_telling_operator);
         self.ranges.window(scene, Role::is_plain_range);
         self.impossible.window(scene);
         self.stalls.window(scene);

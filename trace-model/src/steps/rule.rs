@@ -86,6 +86,40 @@ impl Rule {
         }
     }
 
+    /// Tuning kernels and capturing graphs are loops too, and can outlast a survey.
+    pub fn may_be_of_start_up(&self) -> bool {
+        !matches!(self, Rule::Pattern | Rule::Marks | Rule::Cycle { beat: Beat::OptimizerEnd, .. })
+    }
+
+    /// The better of this rule from the start of a run, and one from a later part of it.
+    pub fn or_later(self, later: Rule) -> Rule {
+        let cycle = |rule: &Rule| match *rule {
+            Rule::Cycle { beat, thread, period, .. } => Some((beat, thread, period)),
+            _ => None,
+        };
+        match later {
+            _ if later.rank() > self.rank() => self,
+            Rule::Cycle { .. } if cycle(&later) == cycle(&self) => self,
+            // Its beats were not counted from the start, so its turns may begin at any of them.
+            Rule::Cycle { beat, thread, period, .. } => {
+                Rule::Cycle { beat, thread, period, first: period - 1, from_ns: None }
+            }
+            _ => later,
+        }
+    }
+
+    /// The surest sign of a step comes first.
+    fn rank(&self) -> u8 {
+        match self {
+            Rule::Pattern | Rule::Marks => 0,
+            Rule::Cycle { beat: Beat::OptimizerEnd, .. } => 1,
+            Rule::Ranges { .. } | Rule::RangeStarts { .. } => 2,
+            Rule::Cycle { beat: Beat::GraphLaunch, .. } | Rule::Serving { .. } => 3,
+            Rule::Cycle { .. } => 4,
+            Rule::None => 5,
+        }
+    }
+
     /// Whether steps are numbered by counting them, so that reading must begin at the run's start.
     pub fn counts_from_start(&self) -> bool {
         !matches!(self, Rule::None | Rule::Marks)

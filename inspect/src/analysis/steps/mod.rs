@@ -47,6 +47,8 @@ pub struct Step {
     pub(crate) kind: Option<Label>,
     cluster: Option<Cluster>,
     is_marked: bool,
+    /// Whether an operator or a range began in it. Known only for the last step.
+    has_spans: bool,
 }
 
 impl Step {
@@ -269,8 +271,16 @@ impl Steps {
                 time_ns: None,
                 kind: name.map(family),
                 cluster: None,
+                has_spans: false,
                 is_marked: is_marks || name.and_then(kind_of) == Some(SpanKind::ProfileStep),
             });
+        }
+    }
+
+    /// Takes the starts of a window's operators and ranges.
+    pub(super) fn add_spans(&mut self, mut starts: impl Iterator<Item = u64>) {
+        if let Some(last) = self.kept.back_mut().filter(|last| !last.has_spans) {
+            last.has_spans = starts.any(|start| (last.start_ns..last.end_ns).contains(&start));
         }
     }
 
@@ -331,7 +341,11 @@ impl Steps {
         // A profiler that stops just after a step began leaves a stub.
         if let [.., before, last] = &self.kept.make_contiguous()[..counted] {
             let is_short = last.span_ns() < before.span_ns() / 10 && last.kind == before.kind;
-            counted -= usize::from(is_short && last.kernels <= before.kernels / 10);
+            let is_empty = match before.kernels {
+                0 => last.kernels == 0 && !last.has_spans,
+                kernels => last.kernels <= kernels / 10,
+            };
+            counted -= usize::from(is_short && is_empty);
         }
         let steps = &mut self.kept.make_contiguous()[..counted];
 

@@ -52,12 +52,17 @@ impl Source for Played {
         &self.info
     }
 
+    fn last_quarter_ns(&self) -> Option<u64> {
+        Some(self.windows[self.windows.len() * 3 / 4].times().start)
+    }
+
     fn play(
         &self,
-        _: RangeInclusive<u64>,
+        times: RangeInclusive<u64>,
         visit: &mut dyn FnMut(&Dictionary, &Window) -> ControlFlow<()>,
     ) -> Result<(), Error> {
-        let _ = self.windows.iter().try_for_each(|window| visit(&self.dictionary, window));
+        let mut windows = self.windows.iter().filter(|it| it.times().end > *times.start());
+        let _ = windows.try_for_each(|window| visit(&self.dictionary, window));
         Ok(())
     }
 }

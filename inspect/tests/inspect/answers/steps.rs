@@ -154,6 +154,38 @@ fn with_no_spans_graph_launches_or_waits_make_the_cycle() {
 }
 
 #[test]
+fn a_long_start_up_does_not_pick_the_rule() {
+    let mut script = Script::of_turns(1500, |script, _| {
+        script.kernels("candidate", 100, US);
+        script.sync();
+    });
+    for _ in 0..60 {
+        forward_and_backward(&mut script, 100);
+        update(&mut script, "SGD");
+        script.sync();
+    }
+    let steps = analysis::steps(&script.in_windows(40), None).unwrap();
+    assert_eq!(Vec::from_iter(steps.iter().map(|step| step.kernels))[..59], [301; 59]);
+}
+
+#[test]
+fn a_short_last_step_counts_unless_it_is_empty() {
+    let count = |last_step: fn(&mut Script)| {
+        let mut script = Script::of_steps(2, |it, _| it.range("jit_f", |it| it.host(30 * MS)));
+        script.step(2, last_step);
+        times(&script)[0].count
+    };
+    assert_eq!(count(|it| it.host(MS)), 2);
+    assert_eq!(
+        count(|it| {
+            it.host(US);
+            it.range("jit_f", |it| it.host(MS))
+        }),
+        3
+    );
+}
+
+#[test]
 fn loading_weights_is_no_loop() {
     let mut script = Script::of_turns(20, |script, _| _ = script.call("cudaMemcpy", MS));
     script.kernels("conv", 40, MS);
