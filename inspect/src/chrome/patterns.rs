@@ -129,7 +129,7 @@ impl Pattern {
 fn plain_number(text: &[u8]) -> Option<usize> {
     let is_at = |position: usize, byte| text.get(position) == Some(&byte);
     let past_digits = |from: usize| {
-        let length = text.get(from..)?.iter().position(|byte| !byte.is_ascii_digit())?;
+        let length = leading_digits(text.get(from..)?)?;
         (length > 0).then_some(from + length)
     };
     let quotes = usize::from(is_at(0, b'"'));
@@ -139,4 +139,30 @@ fn plain_number(text: &[u8]) -> Option<usize> {
         end = past_digits(end + 1)?;
     }
     (quotes == 0 || is_at(end, b'"')).then_some(end + quotes)
+}
+
+/// Looks at eight bytes at a time. Near the end of the text it gives up, and leaves it to the parser.
+#[inline]
+fn leading_digits(text: &[u8]) -> Option<usize> {
+    const EACH: u64 = u64::MAX / 0xff;
+    text.as_chunks::<8>().0.iter().enumerate().find_map(|(index, &word)| {
+        let values = u64::from_le_bytes(word) ^ (EACH * u64::from(b'0'));
+        // A byte's top bit is set if it is above 9. A carry spoils only the bytes after such a one.
+        let others = (values | values.wrapping_add(EACH * (0x7f - 9))) & (EACH * 0x80);
+        (others != 0).then(|| 8 * index + others.trailing_zeros() as usize / 8)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn digits_end_at_any_other_byte_in_any_place() {
+        for other in (0..=u8::MAX).filter(|byte| !byte.is_ascii_digit()) {
+            for place in 0..24 {
+                let mut text = *b"012345678999887766554400";
+                text[place] = other;
+                assert_eq!(super::leading_digits(&text), Some(place), "{other}");
+            }
+        }
+    }
 }
