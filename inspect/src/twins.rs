@@ -7,11 +7,12 @@ use rustc_hash::FxHashSet;
 use crate::segments::split_name;
 
 /// The ending of a file that is read, and that of a file which then adds nothing.
-const ENDINGS: [(&str, &str); 5] = [
+const ENDINGS: [(&str, &str); 6] = [
     (".sqlite", ".nsys-rep"),
     (".sqlite", ".qdrep"),
     (".paddle_trace.pb", ".paddle_trace.json"),
     (".trace.json", ".xplane.pb"),
+    (".trace.json", ".xplane.json"),
     (".xplane.json", ".xplane.pb"),
 ];
 /// JAX writes this beside `HOST.trace.json.gz`.

@@ -61,7 +61,7 @@ fn bad_usage_and_unreadable_input_give_status_2_and_the_cause() {
         ("summary --json notes.txt", "notes.txt: not a tape"),
         ("summary --comm-kernels ( run", "--comm-kernels"),
         ("export -o out.txt run", "must end in .json"),
-        ("export -o missing/out.json run", "missing/"),
+        ("export -o missing/out.json run", ".json: its folder does not exist"),
         ("export -o run/0.json --ranks 0 run", "is one of the inputs"),
         ("export -o out.json --steps 1 run", "no steps"),
         ("export -o out.json --weight host run", "--weight is for"),

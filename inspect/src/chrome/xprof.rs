@@ -134,6 +134,12 @@ pub(super) fn hosts(
         let (pid, _, mut host) = cpu.map(|cpu| planes.remove(cpu)).unwrap_or_default();
         let mut steps = Steps::default();
         take_calls(&mut host, &mut steps, dictionary);
+        // So its tracer of Python names them: `$api.py:3105 block_until_ready`.
+        for span in host.events.spans.iter_mut().filter(|span| !span.kind.is_instant()) {
+            if dictionary[span.name].starts_with('$') {
+                span.kind = SpanKind::PythonFunction;
+            }
+        }
         for (pid, name, group) in planes {
             match gpu(&name).filter(|_| !group.doubles.is_empty()) {
                 Some(gpu) => take_work(group, gpu, &mut host, &mut steps, dictionary),

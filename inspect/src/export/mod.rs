@@ -112,7 +112,10 @@ fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(path.parent().unwrap_or(path))
         // The rest of the message is the temporary name.
-        .map_err(|error| error.kind().into())
+        .map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
+            kind => kind.into(),
+        })
 }
 
 fn chrome(parts: &[Part], out: &mut dyn Write) -> Result<(), Failure> {

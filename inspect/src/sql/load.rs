@@ -97,9 +97,12 @@ impl Process<'_> {
         ])?;
         let mut add = insertion(database, "devices")?;
         for gpu in &info.devices {
-            let (name, uuid, bytes) = (known(&gpu.name), known(&gpu.uuid), gpu.total_global_mem);
-            let (sms, major, minor) = (gpu.num_sms, gpu.compute_major, gpu.compute_minor);
-            add.execute(params![id, gpu.id, name, uuid, bytes as i64, sms, major, minor])?;
+            let (name, uuid) = (known(&gpu.name), known(&gpu.uuid));
+            let [bytes, sms, major] =
+                [gpu.total_global_mem as i64, gpu.num_sms.into(), gpu.compute_major.into()]
+                    .map(|figure| (figure != 0).then_some(figure));
+            let minor = major.and(Some(gpu.compute_minor));
+            add.execute(params![id, gpu.id, name, uuid, bytes, sms, major, minor])?;
         }
         let mut add = insertion(database, "threads")?;
         for (&thread, name) in &info.thread_names {

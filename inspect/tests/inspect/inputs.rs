@@ -213,8 +213,12 @@ fn of_files_that_a_tool_writes_side_by_side_one_is_read() {
     fs::write(run.path("a.nsys-rep"), "NVIDIA Tegra Profiler Report").unwrap();
     fs::write(run.path("b.paddle_trace.pb"), crate::paddle::dump()).unwrap();
     fs::write(run.path("b.paddle_trace.json"), crate::paddle::JSON).unwrap();
+    for name in ["c.trace.json.gz", "c.xplane.json", "perfetto_trace.json.gz"] {
+        fs::write(run.path(name), crate::xprof::JSON).unwrap();
+    }
+    fs::write(run.path("c.xplane.pb"), b"\n\x50\x08\x01\x12\x09/host:CPU").unwrap();
     let inputs = open(&[run.path("")]).unwrap();
-    assert_eq!((inputs.processes.len(), inputs.warnings), (3, Vec::new()));
+    assert_eq!((inputs.processes.len(), inputs.warnings), (4, Vec::new()));
 }
 
 #[test]

@@ -92,6 +92,14 @@ fn queries_have_percentiles_and_patterns() {
 }
 
 #[test]
+fn what_a_trace_does_not_say_of_a_gpu_is_null() {
+    let training = Training::new(0, &[]);
+    fs::write(training.path("trace"), crate::quirks::KINETO).unwrap();
+    let row = "0|0|Test GPU|null|null|4|null|null";
+    assert_eq!(training.query("trace", "SELECT * FROM devices"), [row]);
+}
+
+#[test]
 fn a_mistake_is_named_before_the_input_is_read() {
     let training = Training::new(0, &[]);
     for (query, expected) in [

@@ -36,3 +36,10 @@ fn steps_are_those_that_the_program_marked_or_else_derived() {
     assert_eq!(spans(&marked), [("train 12", 1000, 10_000)]);
     assert_eq!(marked.events.spans[0].kind, SpanKind::ProfileStep);
 }
+
+#[test]
+fn a_name_with_a_dollar_is_a_python_function() {
+    let kind = |name| read(JSON.replace("train", name)).events.spans[0].kind;
+    assert_eq!(kind("$api.py:31 wait"), SpanKind::PythonFunction);
+    assert_eq!(kind("wait"), SpanKind::UserDefined);
+}
