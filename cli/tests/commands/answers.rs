@@ -66,6 +66,22 @@ fn a_name_is_no_escape_sequence_and_no_formula_in_any_answer() {
 }
 
 #[test]
+fn an_export_marks_the_steps_that_were_found_under_their_numbers() {
+    let folder = Folder::new();
+    write_steps(&folder, "steps.json", 6, 10);
+    let marked = String::from_utf8(folder.read("steps.json")).unwrap();
+    folder.write("loop.json", &marked.replace("ProfilerStep#", "request "));
+    for (options, expected) in [("", 0..6), (" --steps 2-3", 2..4)] {
+        folder.succeed(&format!("export -o out.json loop.json{options}"));
+        let trace: Value = serde_json::from_slice(&folder.read("out.json")).unwrap();
+        let numbers = trace["traceEvents"].as_array().unwrap().iter().filter_map(|event| {
+            event["name"].as_str()?.strip_prefix("ProfilerStep#")?.parse::<u64>().ok()
+        });
+        assert_eq!(Vec::from_iter(numbers), Vec::from_iter(expected));
+    }
+}
+
+#[test]
 fn the_tree_indents_each_level() {
     let folder = Folder::new();
     write_steps(&folder, "steps.json", 6, 10);

@@ -62,6 +62,8 @@ fn holdup(role: &Role) -> Option<Cause> {
     }
 }
 
+const ANY_LOADER: (Cause, Option<u64>) = (Cause::DataLoading, None);
+
 /// A collection stops every thread of Python's.
 fn holdup_key(cause: Cause, thread: u64) -> (Cause, Option<u64>) {
     (cause, (cause != Cause::GarbageCollection).then_some(thread))
@@ -77,6 +79,7 @@ impl Host {
             let (thread, start, end, label) = (span.thread, span.start, span.end, role.label);
             if let Some(cause) = holdup(&role) {
                 holdups.push((holdup_key(cause, thread), start, end, label));
+                holdups.extend((cause == ANY_LOADER.0).then_some((ANY_LOADER, start, end, label)));
             }
             if end.saturating_sub(start) >= shortest_ns.max(1) {
                 spans.push(Nested { thread, start, end, label, parent: None });
@@ -181,10 +184,9 @@ impl Host {
         within(self.holdups.get(&holdup_key(cause, thread)), during)
     }
 
-    /// How much of `during` the thread that loaded data for longest spent on that.
+    /// For how much of `during` any thread was loading data.
     pub fn loading_ns(&self, during: &Range<u64>) -> u64 {
-        let loaders = self.holdups.iter().filter(|(key, _)| key.0 == Cause::DataLoading);
-        loaders.map(|(_, list)| within(Some(list), during).map(|it| it.0).sum()).max().unwrap_or(0)
+        within(self.holdups.get(&ANY_LOADER), during).map(|it| it.0).sum()
     }
 
     pub fn blocked(

@@ -18,6 +18,8 @@ pub const TURNAROUND_NS: u64 = 30_000;
 pub const LONG_GAP_NS: u64 = 1_000_000;
 /// A host can run about this many launches ahead of the device.
 const QUEUE_LENGTH: u64 = 1024;
+/// A wait looks at all lanes up to this many. Past that it passes over those that have run dry.
+const WATCHED_LANES: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(into = "&str")]
@@ -91,6 +93,7 @@ struct Lane {
     was_wanted: bool,
     launches: u64,
     lost_lead: Option<LostLead>,
+    is_watched: bool,
 }
 
 /// How far ahead the host would be had it not waited. Idle time up to that is the wait's doing.
@@ -109,6 +112,7 @@ pub struct Idle {
     timeline: Timeline,
     host: Host,
     lanes: FxHashMap<(u32, u32), Lane>,
+    watched: Vec<(u32, u32)>,
     pieces: Vec<Piece>,
 }
 
@@ -123,6 +127,7 @@ impl Idle {
             timeline,
             host,
             lanes: FxHashMap::default(),
+            watched: Vec::new(),
             pieces: Vec::new(),
         }
     }
@@ -153,7 +158,9 @@ impl Idle {
     }
 
     fn release(&mut self, wait: &Blocked) {
-        for lane in self.lanes.values_mut() {
+        let are_few = self.watched.len() <= WATCHED_LANES;
+        self.watched.retain(|key| {
+            let lane = self.lanes.get_mut(key).expect("no lane is dropped");
             let waited = wait.call.end.min(lane.busy_until).saturating_sub(wait.call.start);
             // An allocation or an upload that ends while the device is busy has not waited for it.
             let drained =
@@ -163,7 +170,9 @@ impl Idle {
                 lane.lost_lead =
                     Some(LostLead { wait: *wait, left_ns: waited, at_launch: lane.launches });
             }
-        }
+            lane.is_watched = are_few || waited > 0;
+            lane.is_watched
+        });
     }
 
     /// Returns the gap before `work`, and leaves its pieces in `self.pieces`.
@@ -177,7 +186,11 @@ impl Idle {
             was_wanted: false,
             launches: 0,
             lost_lead: None,
+            is_watched: false,
         });
+        if !std::mem::replace(&mut lane.is_watched, true) {
+            self.watched.push((work.task.device, stream));
+        }
         lane.launches += 1;
         lane.lost_lead.take_if(|lead| lane.launches - lead.at_launch > QUEUE_LENGTH);
         let gap = lane.busy_until..work.start;

@@ -122,9 +122,7 @@ fn chrome(parts: &[Part], out: &mut dyn Write) -> Result<(), Failure> {
     let infos = Vec::from_iter(parts.iter().map(|part| part.info.clone()));
     let mut writer = Writer::merging(out, &infos)?;
     for part in parts {
-        if !part.is_whole() {
-            writer.give_steps(part.steps()?.iter().filter_map(Step::inferred));
-        }
+        writer.give_steps(part.steps()?.iter().filter_map(Step::inferred));
         part.play(|dictionary, window| Ok(writer.window(dictionary, window)?))?;
         writer.next_process();
     }

@@ -169,11 +169,6 @@ impl<'a> Part<'a> {
         self.events_played.load(Ordering::Relaxed)
     }
 
-    /// Whether it has all events, and the usual steps.
-    pub(crate) fn is_whole(&self) -> bool {
-        self.times == crate::ALL_TIME && self.steps.is_none() && self.step_pattern.is_none()
-    }
-
     fn own_steps(&self) -> Result<Vec<Step>, Error> {
         analysis::steps(self.recording, self.step_pattern.clone())
     }

@@ -78,7 +78,7 @@ pub fn phases(query: &Query) -> Result<Answer, Refusal> {
             for (label, time) in labels
                 .into_iter()
                 .zip(rows)
-                .filter(|(_, it)| it.host.count + it.rest_ns + it.gpu_ns > 0)
+                .filter(|(_, it)| (it.host.count, it.rest_ns, it.gpu_ns) != (0, 0, 0))
             {
                 let part = |by| if by == By::Step { step.into() } else { Part::Name(label) };
                 if let Some(row) = tally.row(scan.job, part) {
