@@ -1,6 +1,6 @@
 //! What frameworks mean by the names that they give to their ranges, and CUDA by those of its calls.
 
-use crate::SpanKind;
+use crate::{RangeName, SpanKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Phase {
@@ -22,7 +22,11 @@ pub enum Pause {
 
 /// What a span's name and kind say about it.
 #[derive(Clone, Copy, Debug)]
-pub struct Meaning {
+pub struct Meaning<'a> {
+    /// Without what PyTorch and XLA pack into the name of an NVTX range.
+    pub name: &'a str,
+    /// Also without the number of a step.
+    pub bare: &'a str,
     /// The kind that its name stands for, or else its own.
     pub kind: SpanKind,
     pub is_operator: bool,
@@ -32,13 +36,19 @@ pub struct Meaning {
     pub pause: Option<Pause>,
 }
 
-impl Meaning {
-    pub fn of(name: &str, kind: SpanKind) -> Meaning {
+impl<'a> Meaning<'a> {
+    pub fn of(recorded: &'a str, kind: SpanKind) -> Self {
         use SpanKind::*;
+        let packed = RangeName::split(recorded);
+        let name = packed.as_ref().map_or(recorded, |packed| packed.name);
         let is_plain = matches!(kind, UserDefined | PythonUserDefined | Operator);
-        let kind = kind_of(name).filter(|_| is_plain).unwrap_or(kind);
-        let bare = bare_name(name, kind);
-        let is_operator = kind == Operator || kind == UserDefined && nvtx_operator(name).is_some();
+        let kind = kind_by_name(name).filter(|_| is_plain).unwrap_or(kind);
+        let bare = match name.split_once('#') {
+            Some((bare, _)) if kind == ProfileStep => bare,
+            _ => name,
+        };
+        let is_operator = kind == Operator
+            || kind == UserDefined && packed.is_some_and(|packed| packed.kind == Operator);
         let phase = match kind {
             Dataloader => Some(Phase::DataLoading),
             Forward => Some(Phase::Forward),
@@ -56,13 +66,24 @@ impl Meaning {
             _ => bare.ends_with(" (dynamo_timed)").then_some(Pause::Compilation),
         };
         let is_range = !matches!(kind, Operator | PythonFunction) && !kind.is_instant();
-        Meaning { kind, is_operator, is_range, phase: phase.filter(|_| pause.is_none()), pause }
+        Meaning {
+            name,
+            bare,
+            kind,
+            is_operator,
+            is_range,
+            phase: phase.filter(|_| pause.is_none()),
+            pause,
+        }
     }
 }
 
 /// The kind of a range that PyTorch or TensorFlow has named.
-pub fn kind_of(name: &str) -> Option<SpanKind> {
-    let name = nvtx_operator(name).unwrap_or(name);
+pub fn kind_of(recorded: &str) -> Option<SpanKind> {
+    kind_by_name(RangeName::split(recorded).map_or(recorded, |packed| packed.name))
+}
+
+fn kind_by_name(name: &str) -> Option<SpanKind> {
     let begins = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
     if name.strip_prefix("ProfilerStep#").is_some_and(|number| number.parse::<u64>().is_ok()) {
         Some(SpanKind::ProfileStep)
@@ -74,20 +95,6 @@ pub fn kind_of(name: &str) -> Option<SpanKind> {
         Some(SpanKind::Communication)
     } else {
         None
-    }
-}
-
-/// `aten::mm` of `aten::mm, seq = 4, op_id = 17`, which is how PyTorch names operators in NVTX.
-pub fn nvtx_operator(range: &str) -> Option<&str> {
-    let (operator, rest) = range.split_once(", ")?;
-    ["op_id = ", "seq = ", "sizes = "].iter().any(|key| rest.starts_with(key)).then_some(operator)
-}
-
-/// Without the number of a step or of an NVTX operator.
-pub fn bare_name(name: &str, kind: SpanKind) -> &str {
-    match kind_of(name).unwrap_or(kind) {
-        SpanKind::ProfileStep => name.split_once('#').map_or(name, |(bare, _)| bare),
-        _ => nvtx_operator(name).unwrap_or(name),
     }
 }
 
@@ -181,6 +188,20 @@ fn phase_of_range(name: &str) -> Option<Phase> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn nvtx_ranges_of_pytorch_and_xla_mean_what_they_name() {
+        for (recorded, bare, is_operator) in [
+            ("aten::mm, seq = 4, op_id = 17, sizes = [[2, 2]]", "aten::mm", true),
+            ("ProfilerStep#7, op_id = 1", "ProfilerStep", false),
+            ("Thunk:#name=dot,hlo_op=fusion.1#", "fusion.1", true),
+            ("XlaModule:#hlo_module=jit_step,program_id=3#", "jit_step", false),
+            ("attention, seq = 512", "attention, seq = 512", false),
+        ] {
+            let meaning = Meaning::of(recorded, SpanKind::UserDefined);
+            assert_eq!((meaning.bare, meaning.is_operator), (bare, is_operator));
+        }
+    }
 
     #[test]
     fn a_range_is_a_phase_if_it_names_just_one() {

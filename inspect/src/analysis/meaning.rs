@@ -1,7 +1,7 @@
 //! What the names of spans, calls and device work say about them.
 
 use trace_model::conventions::{
-    Meaning, Pause, Phase, bare_name, launches_graph, waits_for_device, without_numbers,
+    Meaning, Pause, Phase, launches_graph, waits_for_device, without_numbers,
 };
 use trace_model::{CopyKind, Detail, Dictionary, Enqueues, MemoryKind, SpanKind, Work};
 
@@ -30,8 +30,8 @@ pub struct Role {
 
 impl Role {
     pub fn of(name: &str, kind: SpanKind, job: &Job) -> Role {
-        let Meaning { kind, is_operator, is_range, phase, pause } = Meaning::of(name, kind);
-        let bare = bare_name(name, kind);
+        let Meaning { kind, is_operator, is_range, phase, pause, bare, .. } =
+            Meaning::of(name, kind);
         let is_step = job
             .scope
             .step

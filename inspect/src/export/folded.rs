@@ -4,7 +4,7 @@ use std::io::{BufWriter, Write};
 
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use trace_model::conventions::bare_name;
+use trace_model::conventions::Meaning;
 use trace_model::tree::Window;
 use trace_model::{Detail, Dictionary, NameId, ProcessInfo, SpanKind, UNFINISHED, demangle};
 
@@ -137,7 +137,8 @@ impl Stacks {
     ) -> usize {
         let frame = *self.known.1.entry((name, kind)).or_insert_with(|| {
             let name = &dictionary[name];
-            let name = kind.map_or_else(|| demangle(name), |kind| bare_name(name, kind).into());
+            let name =
+                kind.map_or_else(|| demangle(name), |kind| Meaning::of(name, kind).bare.into());
             self.frames.insert_full(frame(&name)).0
         });
         self.child(parent, frame)

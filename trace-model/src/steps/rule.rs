@@ -4,6 +4,8 @@ use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
 
+use crate::conventions::{Meaning, without_numbers};
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Rule {
     #[default]
@@ -28,6 +30,10 @@ pub enum Rule {
 pub struct Family(pub String);
 
 impl Family {
+    pub fn of(range: &Meaning) -> Family {
+        Family(without_numbers(range.bare))
+    }
+
     pub(super) fn id(&self) -> u64 {
         FxBuildHasher.hash_one(&self.0)
     }

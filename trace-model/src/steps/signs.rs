@@ -1,8 +1,6 @@
 //! The little of a window that steps are found from.
 
-use crate::conventions::{
-    Meaning, Phase, bare_name, launches_graph, nvtx_operator, waits_for_device, without_numbers,
-};
+use crate::conventions::{Meaning, Phase, launches_graph, waits_for_device};
 use crate::dictionary::slot;
 use crate::steps::{Beat, Family};
 use crate::tree::Window;
@@ -47,14 +45,11 @@ pub struct Sense {
     is_optimizer_step: bool,
 }
 
-pub fn family(name: &str, kind: SpanKind) -> Family {
-    Family(without_numbers(bare_name(name, kind)))
-}
-
 impl Sense {
     fn of(name: &str, kind: SpanKind, pattern: Option<Pattern>) -> Sense {
         use SpanKind::*;
-        let Meaning { is_operator, phase, pause, kind: meant, .. } = Meaning::of(name, kind);
+        let meaning = Meaning::of(name, kind);
+        let Meaning { is_operator, phase, pause, kind: meant, .. } = meaning;
         let is_step = pattern.map_or(meant == ProfileStep, |matches| matches(name));
         let is_programs = matches!(
             meant,
@@ -68,16 +63,13 @@ impl Sense {
         );
         let may_be_turn =
             is_programs && !is_operator && pause.is_none() && phase != Some(Phase::Communication);
-        let digits = nvtx_operator(name)
-            .unwrap_or(name)
-            .rsplit(|letter: char| !letter.is_ascii_digit())
-            .next();
+        let digits = meaning.name.rsplit(|letter: char| !letter.is_ascii_digit()).next();
         Sense {
             is_step: is_step && !kind.is_instant(),
             is_operator,
             may_be_turn,
             phase,
-            family: if may_be_turn { family(name, kind).id() } else { 0 },
+            family: if may_be_turn { Family::of(&meaning).id() } else { 0 },
             number: digits.and_then(|digits| digits.parse().ok()).unwrap_or(0),
             kind,
             is_optimizer_step: meant == Optimization,

@@ -7,9 +7,9 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use rustc_hash::FxHashMap;
 
 use super::period::{Stretch, are_of_few_sorts, period};
-use super::signs::{Reader, Signs, family};
+use super::signs::{Reader, Signs};
 use super::{Beat, Cutter, Family, Rule};
-use crate::conventions::Phase;
+use crate::conventions::{Meaning, Phase};
 use crate::tree::Window;
 use crate::{Detail, Dictionary, SpanKind, UNFINISHED};
 
@@ -68,7 +68,8 @@ impl Survey {
         }
         for range in &self.signs.ranges[known..] {
             if self.families.len() < MOST_FAMILIES {
-                let named = || family(&dictionary[range.name], SpanKind::UserDefined);
+                let named =
+                    || Family::of(&Meaning::of(&dictionary[range.name], SpanKind::UserDefined));
                 self.families.entry(range.sense.family).or_insert_with(named);
             }
         }

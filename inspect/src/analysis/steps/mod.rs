@@ -6,8 +6,8 @@ use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashMap;
-use trace_model::conventions::{bare_name, kind_of, without_numbers};
-use trace_model::steps::{self, Cutter, Rule};
+use trace_model::conventions::Meaning;
+use trace_model::steps::{self, Cutter, Family, Rule};
 use trace_model::tree::Window;
 use trace_model::{Dictionary, ProcessInfo, SpanKind, UNFINISHED};
 
@@ -257,9 +257,9 @@ impl Steps {
                 Some(_) => {}
                 None => self.first_number = number,
             }
-            let name = name.filter(|_| !is_marks).map(|name| &dictionary[name]);
-            let family =
-                |name| job.labels.of(&without_numbers(bare_name(name, SpanKind::UserDefined)));
+            let range = name
+                .filter(|_| !is_marks)
+                .map(|name| Meaning::of(&dictionary[name], SpanKind::UserDefined));
             self.kept.push_back(Step {
                 number,
                 thread,
@@ -269,10 +269,11 @@ impl Steps {
                 kernels: 0,
                 kernel_ns: 0,
                 time_ns: None,
-                kind: name.map(family),
+                kind: range.map(|range| job.labels.of(&Family::of(&range).0)),
                 cluster: None,
                 has_spans: false,
-                is_marked: is_marks || name.and_then(kind_of) == Some(SpanKind::ProfileStep),
+                is_marked: is_marks
+                    || range.is_some_and(|range| range.kind == SpanKind::ProfileStep),
             });
         }
     }
