@@ -129,19 +129,24 @@ pub fn of(
                 && (has_work || index > 0);
             add(found, None, note);
         }
-        found
-            .process
-            .steps
-            .iter()
-            .filter_map(pace::of_steps)
-            .for_each(|note| add(found, None, note));
+        let mut paused_ns = 0;
         for (device, evidence) in found.process.devices.iter().zip(&found.evidence) {
             let notes =
                 Case { found, device, evidence, start_ns, labels }.notes(is_waiting_explained);
-            lacks::of_device(device)
-                .into_iter()
-                .chain(notes)
-                .for_each(|note| add(found, Some(device.id), note));
+            for note in lacks::of_device(device).into_iter().chain(notes) {
+                if matches!(note.kind, FindingKind::Recompilation | FindingKind::GarbageCollection)
+                {
+                    paused_ns = note.weight.max(paused_ns);
+                }
+                add(found, Some(device.id), note);
+            }
+        }
+        for mut note in found.process.steps.iter().filter_map(pace::of_steps) {
+            // A pause that accounts for most of the slow steps is the better lead, and goes first.
+            if paused_ns > note.weight / 2 {
+                note.weight = note.weight.min(paused_ns);
+            }
+            add(found, None, note);
         }
     }
     findings.sort_by_key(|finding| {

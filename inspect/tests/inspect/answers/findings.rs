@@ -184,6 +184,17 @@ fn compiling_after_the_first_step() {
 }
 
 #[test]
+fn the_cause_of_slow_steps_comes_before_them() {
+    let script = training(|script, number| {
+        if number == 6 {
+            script.range("torch.compile", |it| it.host(50 * MS));
+            script.host(MS / 2);
+        }
+    });
+    assert_finds(script, &[Recompilation, SlowSteps], "(50.0 ms)");
+}
+
+#[test]
 fn a_host_short_of_cpu_matters_only_if_the_gpu_waits_for_it() {
     let starved = |counter: &'static str, kernel_ns| {
         Script::of_steps(10, |script, _| {
