@@ -18,7 +18,7 @@ use crate::labels;
 
 /// Names the device of `context`.
 pub fn name_device(context: &CudaContext, name: &str) {
-    labels::edit(|labels| _ = labels.devices.insert(context.ordinal() as u32, name.into()));
+    labels::name_device(context.ordinal() as u32, name.into());
 }
 
 /// Names `stream`. This does not keep it alive.

@@ -14,11 +14,13 @@ pub use crate::capture::attached_cupti;
 pub use crate::capture::search::last_loaded as loaded_cupti;
 pub use crate::guest::contain;
 use crate::guest::{self, PerProcess, say};
-use crate::recorder::{CUPTI_LIMIT, Plan, Recorder};
+use crate::recorder::{CUPTI_LIMIT, Files, Plan, Recorder};
+use crate::sources::Sources;
 use crate::{Options, clock, identity, profiler};
 
 pub const LIBRARY_NAME: &str = "libkerntape.so";
 const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
+const NVTX_VARIABLE: &str = "NVTX_INJECTION64_PATH";
 /// Set once a process has said that another tool has the injection, so that its children do not.
 const YIELDED_VARIABLE: &str = "KERNTAPE_YIELDED";
 const SPAN_BACKLOG_BYTES: usize = 16 << 20;
@@ -56,11 +58,30 @@ pub fn environment(library: &Path) -> Vec<(String, PathBuf)> {
         return vec![(YIELDED_VARIABLE.into(), "1".into())];
     }
     IS_AGENT.store(true, Release);
-    let mut variables = Options::from_env().0.paths();
-    variables.extend(std::path::absolute(library).map(|path| (INJECTION_VARIABLE.into(), path)));
+    let options = Options::from_env().0;
+    let mut variables = options.paths();
+    if let Ok(library) = std::path::absolute(library) {
+        if is_named_in("LD_PRELOAD")
+            && sources(&options).contains(Sources::NVTX)
+            && env::var_os(NVTX_VARIABLE).is_none()
+        {
+            variables.push((NVTX_VARIABLE.into(), library.clone()));
+        }
+        variables.push((INJECTION_VARIABLE.into(), library));
+    }
     // The driver may be loading us with other threads running, so only what must change is set.
     variables.retain(|(name, path)| env::var_os(name).as_deref() != Some(path.as_os_str()));
     variables
+}
+
+fn sources(options: &Options) -> Sources {
+    options.sources.unwrap_or(Sources::DEFAULT)
+}
+
+/// Whether to serve NVTX in this process.
+pub fn takes_nvtx() -> bool {
+    let options = Options::from_env().0;
+    sources(&options).contains(Sources::NVTX) && options.records_rank(identity::this_process().rank)
 }
 
 /// What to tell the user if the driver is set to start another tool.
@@ -85,10 +106,14 @@ pub fn start() {
     for (_, complaint) in complaints {
         say(&format!("{complaint}. Using the default"));
     }
+    let sources = sources(&options);
     let work = move || match try_to_start(&options, process) {
         Ok(recorder) => {
             recorder.hub.switch(true);
             *AGENT.get().recorder.lock() = Some(recorder.into());
+            if AGENT.get().job_went_on.load(Acquire) {
+                sources.activate();
+            }
             // SAFETY: the library is never unloaded. Registered after CUPTI's own, this runs before it.
             unsafe { libc::atexit(finish) };
         }
@@ -96,18 +121,23 @@ pub fn start() {
     };
     let has_ended = contain(|| guest::run_errand("kerntape-start", CUPTI_LIMIT, work));
     AGENT.get().job_went_on.store(true, Release);
-    if has_ended == Some(false) {
+    if recorder().is_some() {
+        sources.activate();
+    } else if has_ended == Some(false) {
         say("CUPTI is slow to start. The job goes on, and is recorded once CUPTI is ready");
     }
 }
 
 fn try_to_start(options: &Options, process: ProcessInfo) -> Result<Recorder, String> {
-    if AGENT.get().handed_over.load(Acquire) {
-        return Err("the job has started a profiler of its own".into());
-    }
-    let capture = Some(Capture::start(options.cupti.as_deref()).map_err(|e| e.to_string())?);
+    let sources = sources(options);
+    let start_capture = || match AGENT.get().handed_over.load(Acquire) {
+        true => Err("the job has started a profiler of its own".to_owned()),
+        false => Capture::start(options, sources).map_err(|error| error.to_string()),
+    };
+    let capture = sources.contains(Sources::CUDA).then(start_capture).transpose()?;
     let (from_ns, span_backlog) = (process.start_ns, SPAN_BACKLOG_BYTES);
-    let plan = Plan { options, process, capture, writes_files: true, span_backlog };
+    let plan =
+        Plan { options, process, capture, sources, files: Files::OnceGpuIsUsed, span_backlog };
     let recorder = Recorder::start(plan).map_err(|e| profiler::Error::NoThread(e).to_string())?;
     if AGENT.get().job_went_on.load(Acquire) {
         let gap = Gap { from_ns, to_ns: Some(clock::now_ns()), cause: GapCause::LateStart };
@@ -159,6 +189,8 @@ fn keeps_cupti() -> bool {
     let is_in_play = !agent.job_went_on.load(Acquire) || recorder().is_some();
     IS_AGENT.load(Acquire) && !agent.handed_over.load(Acquire) && is_in_play && {
         let options = Options::from_env().0;
-        !options.handover && options.records_rank(identity::this_process().rank)
+        !options.handover
+            && sources(&options).contains(Sources::CUDA)
+            && options.records_rank(identity::this_process().rank)
     }
 }

@@ -56,6 +56,9 @@ mod pipeline;
 mod profiler;
 mod recorder;
 mod secrets;
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod sources;
 #[cfg(feature = "tracing")]
 mod tracing;
 

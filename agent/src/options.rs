@@ -9,6 +9,8 @@ use std::time::Duration;
 
 use bytesize::{ByteSize, GIB, MIB};
 
+use crate::sources::Sources;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Options {
     /// The run's folder.
@@ -26,6 +28,8 @@ pub struct Options {
     pub hang_timeout: Option<Duration>,
     /// Whether a profiler that the job starts gets CUPTI.
     pub handover: bool,
+    /// What to record. The agent and a profiler each have their own default.
+    pub sources: Option<Sources>,
 }
 
 /// How replays of CUDA graphs are recorded.
@@ -62,6 +66,7 @@ impl Default for Options {
             graph_trace: GraphTrace::Auto,
             hang_timeout: Some(Duration::from_secs(20)),
             handover: true,
+            sources: None,
         }
     }
 }
@@ -204,6 +209,19 @@ pub const SETTINGS: &[Setting] = &[
                 options.ranks.iter().map(|ranks| format!("{}-{}", ranks.start(), ranks.end()));
             ranges.reduce(|list, next| format!("{list},{next}")).unwrap_or("all".into())
         },
+    },
+    Setting {
+        name: "trace",
+        short: Some('t'),
+        value_name: Some("LIST"),
+        help: "What to record: cuda, nvtx, pytorch, memory, gc, stalls, python (lines), `default` \
+               or `all` [default: all but python]",
+        apply: |options, list| {
+            let expected = "it must be a list of cuda, nvtx, pytorch, memory, gc, stalls, python, default and all";
+            options.sources = Some(list.to_string_lossy().parse().map_err(|()| expected)?);
+            Ok(())
+        },
+        show: |options| options.sources.unwrap_or(Sources::CUDA).to_string(),
     },
     Setting::CUPTI,
     Setting {

@@ -4,6 +4,7 @@
 
 mod bindings;
 mod exit;
+mod hooks;
 mod inspecting;
 mod kill;
 mod pipeline;
@@ -26,6 +27,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("kill", kill::run),
     ("preload", preload::run),
     ("spans", spans::run),
+    ("operators", hooks::operators),
+    ("nvtx", hooks::nvtx),
     ("bindings", bindings::run),
     ("inspect-stats", inspecting::kineto::stats),
     ("inspect-summary", inspecting::kineto::summaries),

@@ -366,6 +366,10 @@ pub const CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_SYNCHRONIZE:
 pub const CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_CONTEXT_SYNCHRONIZE:
     CUpti_ActivitySynchronizationType = 4;
 pub type CUpti_ActivitySynchronizationType = ::core::ffi::c_uint;
+pub const CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_INVALID: CUpti_ActivityMemoryOperationType = 0;
+pub const CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION: CUpti_ActivityMemoryOperationType = 1;
+pub const CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE: CUpti_ActivityMemoryOperationType = 2;
+pub type CUpti_ActivityMemoryOperationType = ::core::ffi::c_uint;
 pub const CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_SIZE: CUpti_ActivityAttribute = 0;
 pub const CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_SIZE_CDP: CUpti_ActivityAttribute = 1;
 pub const CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT: CUpti_ActivityAttribute = 2;
@@ -428,6 +432,7 @@ pub type CUaccessPolicyWindow_v1 = CUaccessPolicyWindow_st;
 pub type CUaccessPolicyWindow = CUaccessPolicyWindow_v1;
 pub type CUpti_CallbackId = u32;
 pub type CUpti_ActivityPartitionedGlobalCacheConfig = ::core::ffi::c_uint;
+pub type CUpti_ActivityMemoryPoolType = ::core::ffi::c_uint;
 pub type CUpti_ChannelType = ::core::ffi::c_uint;
 #[repr(C)]
 #[repr(align(8))]
@@ -505,6 +510,42 @@ pub struct CUpti_ActivityMemset4 {
     pub channelID: u32,
     pub channelType: CUpti_ChannelType,
     pub pad2: u32,
+}
+#[repr(C, packed(8))]
+#[derive(Copy, Clone)]
+pub struct CUpti_ActivityMemory3 {
+    pub kind: CUpti_ActivityKind,
+    pub memoryOperationType: CUpti_ActivityMemoryOperationType,
+    pub memoryKind: CUpti_ActivityMemoryKind,
+    pub correlationId: u32,
+    pub address: u64,
+    pub bytes: u64,
+    pub timestamp: u64,
+    pub PC: u64,
+    pub processId: u32,
+    pub deviceId: u32,
+    pub contextId: u32,
+    pub streamId: u32,
+    pub name: *const ::core::ffi::c_char,
+    pub isAsync: u32,
+    pub pad1: u32,
+    pub memoryPoolConfig: CUpti_ActivityMemory3__bindgen_ty_1,
+}
+#[repr(C, packed(8))]
+#[derive(Copy, Clone)]
+pub struct CUpti_ActivityMemory3__bindgen_ty_1 {
+    pub memoryPoolType: CUpti_ActivityMemoryPoolType,
+    pub pad2: u32,
+    pub address: u64,
+    pub releaseThreshold: u64,
+    pub pool: CUpti_ActivityMemory3__bindgen_ty_1__bindgen_ty_1,
+    pub utilizedSize: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUpti_ActivityMemory3__bindgen_ty_1__bindgen_ty_1 {
+    pub size: u64,
+    pub processId: u64,
 }
 pub type CUpti_FuncShmemLimitConfig = ::core::ffi::c_uint;
 #[repr(C, packed(8))]

@@ -8,7 +8,9 @@ use crate::{Error, Records, function_table};
 
 const OLDEST_API_VERSION: u32 = 18;
 
-type Callback = extern "C" fn(*mut c_void, CUpti_CallbackDomain, CUpti_CallbackId, *const c_void);
+/// For an API call, the last argument begins with a u32: 0 before the call, and 1 after it.
+pub type Callback =
+    unsafe extern "C" fn(*mut c_void, CUpti_CallbackDomain, CUpti_CallbackId, *const c_void);
 
 function_table! {
     fn cuptiGetVersion(&mut u32);
@@ -16,6 +18,7 @@ function_table! {
     fn cuptiGetCallbackName(CUpti_CallbackDomain, CUpti_CallbackId, &mut *const c_char);
     fn cuptiSubscribe(&mut usize, Callback, *mut c_void);
     fn cuptiUnsubscribe(usize);
+    fn cuptiEnableCallback(u32, usize, CUpti_CallbackDomain, CUpti_CallbackId);
     fn cuptiSetThreadIdType(CUpti_ActivityThreadIdType);
     fn cuptiActivityRegisterCallbacks(
         CUpti_BuffersCallbackRequestFunc,
@@ -83,11 +86,20 @@ impl Cupti {
         unsafe { static_text(name) }
     }
 
-    pub fn subscribe(&self) -> Result<Subscriber, Error> {
-        extern "C" fn never_enabled(_: *mut c_void, _: u32, _: u32, _: *const c_void) {}
+    /// `callback` only runs for what [`Self::enable_callback`] has named.
+    pub fn subscribe(&self, callback: Callback) -> Result<Subscriber, Error> {
         let mut handle = 0;
-        call!(self, cuptiSubscribe(&mut handle, never_enabled, ptr::null_mut()))?;
+        call!(self, cuptiSubscribe(&mut handle, callback, ptr::null_mut()))?;
         Ok(Subscriber(handle))
+    }
+
+    pub fn enable_callback(
+        &self,
+        of: &Subscriber,
+        domain: CUpti_CallbackDomain,
+        id: u32,
+    ) -> Result<(), Error> {
+        call!(self, cuptiEnableCallback(1, of.0, domain, id))
     }
 
     pub fn unsubscribe(&self, subscriber: &Subscriber) -> Result<(), Error> {

@@ -2,11 +2,13 @@
 
 use std::ffi::CStr;
 
-use crate::bindings::CUdevice_attribute_enum;
+use crate::bindings::{CUcontext, CUdevice_attribute_enum};
 use crate::{Error, function_table};
 
 function_table! {
     fn cuDriverGetVersion(&mut u32);
+    fn cuCtxGetCurrent(&mut CUcontext);
+    fn cuCtxGetDevice(&mut u32);
     fn cuDeviceGetCount(&mut u32);
     fn cuDeviceGet(&mut i32, u32);
     fn cuDeviceGetName(&mut [u8; NAME_BYTES], u32, i32);
@@ -48,6 +50,11 @@ impl Driver {
     /// The newest CUDA that it runs: 12040 for 12.4.
     pub fn version(&self) -> Result<u32, Error> {
         ask!(self, cuDriverGetVersion(0))
+    }
+
+    /// This thread's.
+    pub fn current_context_and_device(&self) -> Result<(CUcontext, u32), Error> {
+        Ok((ask!(self, cuCtxGetCurrent(std::ptr::null_mut()))?, ask!(self, cuCtxGetDevice(0))?))
     }
 
     pub fn device_count(&self) -> Result<u32, Error> {

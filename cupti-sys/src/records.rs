@@ -18,6 +18,8 @@ pub enum Record<'a> {
     Memset(&'a CUpti_ActivityMemset4),
     Graph(&'a CUpti_ActivityGraphTrace),
     Wait(&'a CUpti_ActivitySynchronization),
+    /// An allocation or a free.
+    Memory(&'a CUpti_ActivityMemory3),
     /// A runtime or a driver call, as its `kind` says.
     Call(&'a CUpti_ActivityAPI),
     Other(&'a CUpti_Activity),
@@ -163,6 +165,7 @@ impl<'a> Iterator for Records<'a> {
                 CUPTI_ACTIVITY_KIND_MEMSET => Record::Memset(&*record.cast()),
                 CUPTI_ACTIVITY_KIND_GRAPH_TRACE => Record::Graph(&*record.cast()),
                 CUPTI_ACTIVITY_KIND_SYNCHRONIZATION => Record::Wait(&*record.cast()),
+                CUPTI_ACTIVITY_KIND_MEMORY2 => Record::Memory(&*record.cast()),
                 _ => Record::Other(&*record),
             }
         })

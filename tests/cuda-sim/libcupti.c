@@ -22,6 +22,7 @@ FORWARD(cuptiActivityGetNumDroppedRecords)
 FORWARD(cuptiActivityRegisterCallbacks)
 FORWARD(cuptiActivityRegisterTimestampCallback)
 FORWARD(cuptiActivitySetAttribute)
+FORWARD(cuptiEnableCallback)
 FORWARD(cuptiFinalize)
 FORWARD(cuptiGetCallbackName)
 FORWARD(cuptiGetResultString)
@@ -37,12 +38,11 @@ FORWARD(cuptiActivityEnableDriverApi)
 FORWARD(cuptiActivityEnableRuntimeApi)
 #endif
 
-/* PyTorch imports these. The simulator makes no callbacks and no external correlation records. */
+/* PyTorch imports these. The simulator has no whole domains and no external correlations. */
 ANSWER(cuptiActivityDisableContext, NOT_SUPPORTED)
 ANSWER(cuptiActivityEnableContext, NOT_SUPPORTED)
 ANSWER(cuptiActivityPopExternalCorrelationId, SUCCESS)
 ANSWER(cuptiActivityPushExternalCorrelationId, SUCCESS)
-ANSWER(cuptiEnableCallback, SUCCESS)
 ANSWER(cuptiEnableDomain, SUCCESS)
 #if RELEASE >= 13000
 ANSWER(cuptiActivityEnableCudaEventDeviceTimestamps, SUCCESS)

@@ -77,6 +77,12 @@ impl Job {
         self.env("LD_LIBRARY_PATH", sim::build(release).unwrap())
     }
 
+    /// Has the agent use a simulated libcupti whose name no PyTorch's has, so that both can load.
+    pub fn beside_pytorch(self) -> Job {
+        let libcupti = sim::build(Release::OLDEST).unwrap().join(Release::OLDEST.cupti_soname);
+        self.cupti(Release::OLDEST).env("KERNTAPE_CUPTI", libcupti)
+    }
+
     pub fn time_limit(mut self, seconds: u32) -> Job {
         let set_alarm = move || {
             // SAFETY: the call has no preconditions.
@@ -121,6 +127,10 @@ impl Job {
 
 /// Compiles `tests/jobs/NAME.c` into a shared library.
 pub fn library(name: &str) -> PathBuf {
+    library_with(name, &[])
+}
+
+pub fn library_with(name: &str, include_folders: &[PathBuf]) -> PathBuf {
     let source = paths::workspace().join(format!("tests/jobs/{name}.c"));
     let mut content = DefaultHasher::new();
     fs::read(&source).unwrap().hash(&mut content);
@@ -128,6 +138,9 @@ pub fn library(name: &str) -> PathBuf {
     let compile = |folder: &Path| {
         let mut cc = Command::new("cc");
         cc.args(["-Wall", "-Werror", "-shared", "-fPIC", "-o"]).arg(folder.join("job.so"));
+        cc.args(
+            include_folders.iter().flat_map(|folder| ["-isystem".as_ref(), folder.as_os_str()]),
+        );
         anyhow::ensure!(cc.arg(&source).status()?.success(), "{name}.c does not compile");
         Ok(())
     };
@@ -180,8 +193,8 @@ impl Outcome {
     /// What the simulator emitted, in a job with one process and [`Job::with_ledger`].
     pub fn ledger(&self) -> Vec<Value> {
         let mut processes = cuda_sim::ledger::read(&self.root().join("ledger")).unwrap();
-        assert_eq!(processes.len(), 1);
-        processes.pop_first().unwrap().1
+        assert!(processes.len() <= 1);
+        processes.pop_first().unwrap_or_default().1
     }
 
     /// The agent's lines on stderr, without their prefix.

@@ -5,5 +5,5 @@ mod job;
 mod recorded;
 pub mod trace;
 
-pub use job::{Job, Outcome, library};
+pub use job::{Job, Outcome, library, library_with};
 pub use recorded::Recorded;

@@ -21,6 +21,7 @@ pub struct Event {
 pub struct Recorded {
     pub process: ProcessInfo,
     pub events: Vec<Event>,
+    allocations: usize,
 }
 
 impl Recorded {
@@ -35,8 +36,9 @@ impl Recorded {
         files.sort_by_key(|file| split_segment_name(file.to_str().unwrap()).unwrap().1);
         let segments: Vec<_> = files.iter().map(|file| fs::read(file).unwrap()).collect();
         let tape = Tape::open(segments.iter().map(Vec::as_slice))?;
-        let mut events = Vec::new();
+        let (mut events, mut allocations) = (Vec::new(), 0);
         tape.windows(0..=u64::MAX, |dictionary, window| {
+            allocations += window.events().memory.len();
             for call in &window.events().calls {
                 let (correlation, start, end) = (call.correlation.into(), call.start, call.end);
                 events.push(Event { kind: "call", correlation, start, end });
@@ -51,7 +53,7 @@ impl Recorded {
             }
             Ok::<_, Error>(())
         })?;
-        Ok(Recorded { process: tape.process().clone(), events })
+        Ok(Recorded { process: tape.process().clone(), events, allocations })
     }
 
     /// How many have finished.
@@ -97,7 +99,8 @@ impl Recorded {
         let is_open_ended = gaps.iter().any(|gap| gap.to_ns.is_none());
         if !is_open_ended && losses.unreadable_bytes == 0 {
             let others = filtered_records + losses.records() + omitted_events;
-            assert_eq!(self.events.len() + others as usize, ledger.len(), "{:?}", self.process);
+            let counted = self.events.len() + self.allocations + others as usize;
+            assert_eq!(counted, ledger.len(), "{:?}", self.process);
         }
     }
 }

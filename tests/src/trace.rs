@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Trace {
     pub kerntape: Value,
@@ -40,6 +40,58 @@ pub struct Event {
 impl Trace {
     pub fn read(path: &Path) -> Trace {
         serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
+    }
+
+    /// One of torch.profiler's, of which only the slices are kept.
+    pub fn read_kineto(path: &Path) -> Trace {
+        let mut trace: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+        let slices = trace["traceEvents"].as_array_mut().unwrap();
+        slices.retain(|event| event["ph"] == "X" && event["tid"].is_u64());
+        for slice in slices.iter_mut() {
+            for key in ["ts", "dur"] {
+                let nanoseconds = |whole: i64| whole * 1000;
+                let rounded = || (slice[key].as_f64().unwrap() * 1e3).round() as i64;
+                slice[key] = slice[key].as_i64().map_or_else(rounded, nanoseconds).into();
+            }
+        }
+        let trace_events = serde_json::from_str(&trace["traceEvents"].to_string()).unwrap();
+        Trace { trace_events, ..Trace::default() }
+    }
+
+    pub fn in_order(&self, category: &str) -> Vec<&Event> {
+        let mut events = Vec::from_iter(self.trace_events.iter().filter(|it| it.cat == category));
+        events.sort_by_key(|event| event.ts);
+        events
+    }
+
+    /// There must be exactly one.
+    #[track_caller]
+    pub fn named(&self, category: &str, name: &str) -> &Event {
+        let mut events = self.in_order(category);
+        events.retain(|event| event.name == name);
+        assert_eq!(events.len(), 1, "{name}: {events:?}");
+        events[0]
+    }
+
+    /// The slices of these categories, each with its name after those that hold it, such as `a/b`.
+    pub fn paths(&self, categories: &[&str]) -> Vec<(String, &Event)> {
+        let mut slices = Vec::from_iter(self.slices().filter(|it| categories.contains(&&*it.cat)));
+        slices.sort_by_key(|slice| (slice.tid, slice.ts, -slice.dur));
+        let (mut open, mut paths) = (Vec::<&Event>::new(), Vec::new());
+        for slice in slices {
+            open.retain(|it| it.tid == slice.tid && it.ts + it.dur >= slice.ts + slice.dur);
+            open.push(slice);
+            paths.push((Vec::from_iter(open.iter().map(|it| &*it.name)).join("/"), slice));
+        }
+        paths
+    }
+
+    /// For each launch of one thread in turn, the spans that hold it.
+    pub fn paths_of_kernels(&self) -> Vec<String> {
+        let paths = self.paths(&["cpu_op", "user_annotation", "python_function", "cuda_driver"]);
+        let above =
+            |path: &str| Some(path.strip_suffix("cuLaunchKernel")?.trim_end_matches('/').into());
+        paths.iter().filter_map(|(path, _)| above(path)).collect()
     }
 
     /// Finished or not. Steps that the writer inferred are left out.

@@ -149,8 +149,9 @@ fn perfettos_ui_shows_named_tracks_and_a_kernels_launch() {
     let titles = screen["tracks"].as_array().unwrap().iter();
     let names: Vec<_> =
         titles.map(|title| title.as_str().unwrap().rsplit_once(' ').unwrap().0).collect();
-    let [program, main, _, _, gpu, on_gpu @ ..] = &names[..] else { panic!("{names:?}") };
+    let [program, main, _, _, memory, gpu, on_gpu @ ..] = &names[..] else { panic!("{names:?}") };
     assert_eq!((*program, *gpu), ("known-work (rank 3)", "GPU 0: Simulated GPU"));
+    assert_eq!(*memory, "GPU:0 bytes");
     assert!(main.ends_with("(known-work)"), "{names:?}");
     assert!(names[2..4].iter().all(|name| name.contains("(worker-")), "{names:?}");
     let tracks: BTreeSet<_> = (outcome.trace().slices())

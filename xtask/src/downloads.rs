@@ -46,6 +46,16 @@ pub fn nvcc() -> Result<PathBuf> {
     Ok(unpacked_wheels("nvcc-13.0.88", &wheels)?.join("nvidia/cu13/bin/nvcc"))
 }
 
+/// The folder to import PyPI's `nvtx` from.
+pub fn nvtx() -> Result<PathBuf> {
+    unpacked_wheels("nvtx-13.5.76-0.2.17", &["nvidia-nvtx==13.5.76", "nvtx==0.2.17"])
+}
+
+/// What to pass to `-I` for `nvtx3/nvToolsExt.h`.
+pub fn nvtx_headers() -> Result<PathBuf> {
+    Ok(nvtx()?.join("nvidia/cu13/include"))
+}
+
 /// The folder that holds NVIDIA's own `libcuda.so.1`. It is not on PyPI, so this needs micromamba.
 pub fn driver_folder() -> Result<PathBuf> {
     Ok(conda_package("driver", "cuda-compat-impl", "595.45.04")?.join("cuda-compat"))
@@ -65,6 +75,21 @@ fn conda_package(name: &str, package: &str, version: &str) -> Result<PathBuf> {
                 .args(["--override-channels", "--channel", "conda-forge", "--prefix"])
                 .arg(staging.join("env"))
                 .arg(format!("{package}={version}"))
+                .stdout(io::stderr()),
+        )
+    })?;
+    Ok(root.join("env"))
+}
+
+/// A CPython 3 of this minor release, with its headers. This needs micromamba.
+pub fn python_folder(minor: u32) -> Result<PathBuf> {
+    let root = paths::fill_once(paths::cache()?.join(format!("cpython-3.{minor}")), |staging| {
+        process::run(
+            Command::new("micromamba")
+                .args(["create", "--quiet", "--yes", "--always-copy"])
+                .args(["--override-channels", "--channel", "conda-forge", "--prefix"])
+                .arg(staging.join("env"))
+                .arg(format!("python=3.{minor}"))
                 .stdout(io::stderr()),
         )
     })?;

@@ -15,3 +15,4 @@ pub mod python;
 pub mod release;
 pub mod sim;
 pub mod test;
+pub mod torch_layout;

@@ -23,6 +23,8 @@ enum Task {
     Sim(xtask::sim::Args),
     /// Run the tests.
     Test(xtask::test::Args),
+    /// Check a PyTorch release's headers, and print its line of the agent's table.
+    TorchLayout(xtask::torch_layout::Args),
 }
 
 fn main() -> Result<()> {
@@ -36,5 +38,6 @@ fn main() -> Result<()> {
         Task::Ptx => xtask::ptx::run(),
         Task::Sim(args) => xtask::sim::run(&args),
         Task::Test(args) => xtask::test::run(&args),
+        Task::TorchLayout(args) => xtask::torch_layout::run(&args),
     }
 }

@@ -18,7 +18,7 @@ pub struct Args {
     /// Also test against NVIDIA's libraries, PyTorch, Perfetto, HTA and $KERNTAPE_CORPUS.
     #[arg(long)]
     full: bool,
-    /// Run only the slow rest: the long stress test, the soak, valgrind and fuzzing.
+    /// Run only the slow rest: the long stress test, the soak, valgrind, and other releases.
     #[arg(long, conflicts_with = "full")]
     release_checks: bool,
     /// Run only the tests with this in their name.
@@ -65,6 +65,7 @@ fn download() -> Result<()> {
         downloads::toolkit(release)?;
     }
     downloads::nvcc()?;
+    downloads::nvtx()?;
     downloads::driver_folder()?;
     python::TORCH.python()?;
     python::READERS.python()?;

@@ -9,6 +9,7 @@ mod python;
 use std::ffi::c_int;
 
 use agent::injection::{self, contain};
+use agent::sources::nvtx;
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -32,4 +33,23 @@ extern "C" fn on_load() {
 extern "C" fn InitializeInjection() -> c_int {
     contain(injection::start);
     1
+}
+
+/// Each library that embeds NVTX calls this once, before its first event.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn InitializeInjectionNvtx2(get_export_table: nvtx::GetExportTable) -> c_int {
+    // SAFETY: the function is NVTX's.
+    contain(|| injection::takes_nvtx().then(|| unsafe { nvtx::fill_tables(get_export_table) }))
+        .flatten()
+        .is_some()
+        .into()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn InitializeInjectionNvtxExtension(extension: &nvtx::Extension) -> c_int {
+    // SAFETY: the extension is NVTX's.
+    contain(|| injection::takes_nvtx().then(|| unsafe { nvtx::fill_extension(extension) }))
+        .flatten()
+        .is_some()
+        .into()
 }

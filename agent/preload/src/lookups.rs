@@ -1,4 +1,5 @@
-//! Stands in front of `dlsym`, as Proton and XLA find CUPTI's functions by name.
+//! Stands in front of `dlsym`, as Proton and XLA find CUPTI's functions by name, and as that is
+//! how Python starts PyTorch.
 //!
 //! What `dlsym` finds depends on who called it, so every other lookup goes on by a jump, which
 //! leaves no trace of this library.
@@ -51,10 +52,12 @@ unsafe extern "C" fn choose(
     let has = |(at, byte): (usize, &u8)| unsafe { name.cast::<u8>().add(at).read() } == *byte;
     let is_one_library = handle != libc::RTLD_DEFAULT && handle != libc::RTLD_NEXT;
     if is_one_library && b"cupti".iter().enumerate().all(has) && !loader::is_ours(caller) {
-        look_up_for_profiler
-    } else {
-        next()
+        return look_up_for_profiler;
     }
+    if is_one_library && b"PyInit__C\0".iter().enumerate().all(has) {
+        contain(agent::sources::torch::attach);
+    }
+    next()
 }
 
 unsafe extern "C" fn look_up_for_profiler(handle: *mut c_void, name: *const c_char) -> *mut c_void {

@@ -7,6 +7,7 @@ mod exchange;
 mod loans;
 pub mod search;
 
+use std::ffi::c_void;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -14,7 +15,9 @@ use cupti_sys::bindings::*;
 use cupti_sys::{Cupti, Driver, Subscriber};
 use trace_model::{ApiDomain, DeviceProperties};
 
-use crate::labels;
+use crate::sources::Sources;
+use crate::sources::python::lines;
+use crate::{Options, guest, labels};
 
 pub use calls::{ListedCall, PING};
 pub use exchange::Exchange;
@@ -67,13 +70,14 @@ pub struct Capture {
     calls: Vec<ListedCall>,
     enabled_kinds: Vec<CUpti_ActivityKind>,
     traces_whole_graphs: bool,
+    traces_memory: bool,
 }
 
 impl Capture {
-    pub fn start(named: Option<&Path>) -> Result<Capture, Error> {
+    pub fn start(options: &Options, sources: Sources) -> Result<Capture, Error> {
         let driver = Driver::load().map_err(Error::NoDriver)?;
         let driver_version = driver.version().map_err(Error::NoDriver)?;
-        let (cupti, path) = load(named, driver_version / 1000)?;
+        let (cupti, path) = load(options.cupti.as_deref(), driver_version / 1000)?;
         let refused = |error| match error {
             cupti_sys::Error::Call {
                 code: CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED, ..
@@ -81,7 +85,7 @@ impl Capture {
             _ => Error::Refused(path.clone(), error),
         };
         // If this fails, further calls can crash.
-        let subscriber = cupti.subscribe().map_err(refused)?;
+        let subscriber = cupti.subscribe(around_launch).map_err(refused)?;
         ATTACHED.get_or_init(|| path.clone());
 
         let mut capture = Capture {
@@ -93,6 +97,7 @@ impl Capture {
             calls: calls::listed(&cupti),
             enabled_kinds: Vec::new(),
             traces_whole_graphs: false,
+            traces_memory: sources.contains(Sources::MEMORY),
         };
         capture.exchange.claim();
         if !calls::has_launches(&capture.calls) {
@@ -101,7 +106,13 @@ impl Capture {
         cupti.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM).map_err(refused)?;
         capture.exchange.register().map_err(refused)?;
         capture.resume().map_err(refused)?;
-        labels::set_cupti(Some(cupti));
+        if sources.contains(Sources::PYTHON) {
+            for call in capture.calls.iter().filter(|call| call.name.contains("Launch")) {
+                let domain = calls::cupti_domain(call.domain);
+                drop(cupti.enable_callback(&capture.subscriber, domain, call.id));
+            }
+        }
+        labels::set_cupti(Some((cupti, driver)));
         Ok(capture)
     }
 
@@ -158,6 +169,9 @@ impl Capture {
         if self.traces_whole_graphs {
             self.trace_whole_graphs()?;
         }
+        if self.traces_memory {
+            self.enable_kind(CUPTI_ACTIVITY_KIND_MEMORY2)?;
+        }
         DEVICE_KINDS.into_iter().try_for_each(|kind| self.enable_kind(kind))?;
         self.enable_calls(ApiDomain::Runtime, CUPTI_ACTIVITY_KIND_RUNTIME)?;
         self.enable_calls(ApiDomain::Driver, CUPTI_ACTIVITY_KIND_DRIVER)
@@ -207,6 +221,13 @@ impl Drop for Capture {
         }
         drop(self.cupti.unsubscribe(&self.subscriber));
     }
+}
+
+/// Only with Python lines does any of our code run on a launch.
+unsafe extern "C" fn around_launch(_: *mut c_void, _: u32, _: u32, details: *const c_void) {
+    // SAFETY: only API calls are enabled, whose details begin with this.
+    let has_returned = unsafe { details.cast::<u32>().read() } != 0;
+    guest::contain(|| if has_returned { lines::leave() } else { _ = lines::enter() });
 }
 
 fn load(named: Option<&Path>, driver_major: u32) -> Result<(Cupti, PathBuf), Error> {

@@ -100,7 +100,7 @@ fn major(library: &Path, stem: &str) -> Option<u32> {
 }
 
 /// In the order of loading.
-fn loaded_libraries() -> Vec<PathBuf> {
+pub fn loaded_libraries() -> Vec<PathBuf> {
     unsafe extern "C" fn note(info: *mut libc::dl_phdr_info, _: usize, to: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid entry with a name, and the vector from below.
         unsafe {

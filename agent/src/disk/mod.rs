@@ -118,15 +118,20 @@ impl Disk {
 
     /// Looks up the names of those threads that are still alive.
     pub fn name_threads(&self, threads: Vec<u64>, shared: Arc<Shared>) {
-        let job = move |_: &mut Folder| {
+        let job = move || {
             for thread in threads {
                 if let Ok(name) = fs::read(format!("/proc/self/task/{thread}/comm")) {
                     let name = String::from_utf8_lossy(name.trim_ascii_end()).into_owned();
-                    shared.process.lock().thread_names.insert(thread, name);
+                    shared.process.lock().thread_names.entry(thread).or_insert(name);
                 }
             }
         };
-        self.thread.post(job);
+        self.read_files(job);
+    }
+
+    /// Does `job` where the descriptors that it opens are not the process's.
+    pub fn read_files(&self, job: impl FnOnce() + Send + 'static) {
+        self.thread.post(|_| job());
     }
 
     /// Gives the jobs so far a moment to finish.

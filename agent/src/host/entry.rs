@@ -22,6 +22,13 @@ const _: () = assert!(SpanKind::ALL.len() <= 1 << KIND_BITS);
 /// An entry with more after it is dropped and counted.
 pub const MAX_BYTES: usize = 1 << 20;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Spelling {
+    Plain,
+    /// The name may have more packed into it.
+    Nvtx,
+}
+
 #[derive(Clone, Copy)]
 pub enum Entry {
     Begin {
@@ -39,6 +46,7 @@ pub enum Entry {
     /// A begin or an instant, whose name and fields are in the words that follow.
     Named {
         kind: SpanKind,
+        spelling: Spelling,
         name_bytes: u32,
         field_bytes: u32,
     },
@@ -54,8 +62,9 @@ impl Entry {
         let (tag, number, second) = match self {
             Entry::Begin { kind, site } => (0, site << KIND_BITS | kind as u32, None),
             Entry::NearEnd { back } => (1, back, None),
-            Entry::Named { kind, name_bytes, field_bytes } => {
-                (2, kind as u32, Some(u64::from(field_bytes) << u32::BITS | u64::from(name_bytes)))
+            Entry::Named { kind, spelling, name_bytes, field_bytes } => {
+                let lengths = u64::from(field_bytes) << u32::BITS | u64::from(name_bytes);
+                (2, (spelling as u32) << KIND_BITS | kind as u32, Some(lengths))
             }
             Entry::End { token } => (3, 0, Some(token)),
             Entry::Record { bytes } => (3, 1, Some(bytes.into())),
@@ -77,6 +86,11 @@ impl Entry {
                 let lengths = next()?;
                 Entry::Named {
                     kind: kind(),
+                    spelling: if number >> KIND_BITS == 0 {
+                        Spelling::Plain
+                    } else {
+                        Spelling::Nvtx
+                    },
                     name_bytes: lengths as u32,
                     field_bytes: (lengths >> u32::BITS) as u32,
                 }

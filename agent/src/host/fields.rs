@@ -43,7 +43,7 @@ impl Fields {
     }
 
     #[inline]
-    pub(super) fn into_json(mut self) -> Option<Json> {
+    pub(crate) fn into_json(mut self) -> Option<Json> {
         (!self.json.is_empty()).then(|| {
             self.json.push(b'}');
             Json(String::from_utf8(self.json).unwrap_or_default())
@@ -59,7 +59,7 @@ impl Fields {
     }
 }
 
-pub(super) struct Json(String);
+pub(crate) struct Json(String);
 
 impl Deref for Json {
     type Target = str;

@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use trace_model::SpanKind;
 
 use super::Site;
-use super::entry::{Entry, MAX_BYTES, Record, TICK_LIMIT, Tokens};
+use super::entry::{Entry, MAX_BYTES, Record, Spelling, TICK_LIMIT, Tokens};
 use super::hub::{self, Begun, Chunk, Hub};
 use crate::identity;
 
@@ -56,7 +56,7 @@ fn begin_recorded(hub_id: u32, kind: SpanKind, site: &'static Site) -> u64 {
 #[cold]
 fn begin_slowly(kind: SpanKind, site: &'static Site) -> u64 {
     site.take_a_number();
-    begin_named(kind, site.name, "")
+    begin_named(kind, Spelling::Plain, site.name.as_bytes(), &[])
 }
 
 #[inline(never)]
@@ -81,16 +81,26 @@ fn end_slowly(token: u64) {
 
 /// `fields` is empty or a JSON object. Returns the token of a span that is to be ended, or else 0.
 #[inline]
-pub fn begin_named(kind: SpanKind, name: &str, fields: &str) -> u64 {
+pub fn begin_named(kind: SpanKind, spelling: Spelling, name: &[u8], fields: &[u8]) -> u64 {
     let write = |log: &mut Log| {
-        let entry =
-            Entry::Named { kind, name_bytes: name.len() as u32, field_bytes: fields.len() as u32 };
-        log.push_with(entry, [name.as_bytes(), fields.as_bytes()])?;
+        let entry = Entry::Named {
+            kind,
+            spelling,
+            name_bytes: name.len() as u32,
+            field_bytes: fields.len() as u32,
+        };
+        log.push_with(entry, [name, fields])?;
         Some(if kind.is_instant() { 0 } else { log.tokens.take() })
     };
     match hub::recording() {
         0 => 0,
         hub_id => with_log(hub_id, write).unwrap_or(0),
+    }
+}
+
+pub fn count_lost() {
+    if let Some(hub) = Hub::latest().filter(|_| hub::is_recording()) {
+        hub.count_lost();
     }
 }
 

@@ -17,8 +17,10 @@ use std::borrow::Cow;
 use trace_model::{MemoryEventKind, SpanKind, Supplement};
 
 use self::entry::Record;
+pub use self::entry::Spelling;
 pub use self::fields::Fields;
 pub use self::hub::{Hub, is_recording};
+pub use self::log::{begin_named as begin, count_lost};
 pub use self::reader::Reader;
 pub use self::site::Site;
 
@@ -42,7 +44,14 @@ impl SpanGuard {
     #[doc(hidden)]
     #[inline]
     pub fn begin_with_json(kind: SpanKind, name: &str, fields: Option<&str>) -> SpanGuard {
-        SpanGuard { token: log::begin_named(kind, name, fields.unwrap_or_default()) }
+        SpanGuard {
+            token: begin(
+                kind,
+                Spelling::Plain,
+                name.as_bytes(),
+                fields.unwrap_or_default().as_bytes(),
+            ),
+        }
     }
 
     #[doc(hidden)]
@@ -66,9 +75,14 @@ impl SpanGuard {
 impl Drop for SpanGuard {
     #[inline]
     fn drop(&mut self) {
-        if self.token != 0 {
-            log::end(self.token);
-        }
+        end(self.token);
+    }
+}
+
+#[inline]
+pub fn end(token: u64) {
+    if token != 0 {
+        log::end(token);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Pairs one thread's begins and ends into spans.
 
-use trace_model::{Span, SpanKind};
+use trace_model::{NameId, Span, SpanKind};
 
 /// A thread's further spans are dropped and counted: it has leaked its guards.
 const MAX_OPEN: usize = 1 << 14;
@@ -32,6 +32,17 @@ pub struct Nesting {
 impl Nesting {
     pub fn is_empty(&self) -> bool {
         self.open.is_empty() && self.straddled.is_none()
+    }
+
+    pub fn has_innermost(&self, name: NameId) -> bool {
+        self.open.last().is_some_and(|open| open.span.name == name)
+    }
+
+    /// Unless the tape has been told of that span, which must then stay as it is.
+    pub fn change_innermost_fields(&mut self, to: impl FnOnce(Option<NameId>) -> Option<NameId>) {
+        if let Some(Open { span, .. }) = self.open[self.announced..].last_mut() {
+            span.fields = to(span.fields);
+        }
     }
 
     /// Returns whether there was room.

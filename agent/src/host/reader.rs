@@ -7,16 +7,17 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use rustc_hash::FxHashMap;
 use trace_model::{
-    Dictionary, Events, MemoryEvent, MemoryEventKind, NameId, Renumbering, Span, Supplement,
-    UNFINISHED,
+    Dictionary, Events, MemoryEvent, MemoryEventKind, NameId, RangeName, Renumbering, Span,
+    SpanKind, Supplement, UNFINISHED,
 };
 
 use super::clock::Timeline;
-use super::entry::{Entry, Record, Tokens, log_of};
+use super::entry::{Entry, Record, Spelling, Tokens, log_of};
 use super::hub::{Begun, Chunk, Hub};
 use super::nesting::{Nesting, STEP_PATIENCE_NS};
 use super::{Allocation, site};
 use crate::clock::now_ns;
+use crate::sources::{Sources, torch};
 
 pub struct Reader {
     hub: Arc<Hub>,
@@ -163,12 +164,23 @@ impl Decoder {
                     continue;
                 }
                 Entry::Begin { kind, site } => (kind, self.site_name(site, dictionary), None),
-                Entry::Named { kind, name_bytes, field_bytes } => {
-                    let mut text = |bytes| {
-                        let text = str::from_utf8(self.take_bytes(&mut words, bytes));
-                        dictionary.name(text.expect("the log's writer had a str"))
-                    };
-                    (kind, text(name_bytes), (field_bytes > 0).then(|| text(field_bytes)))
+                Entry::Named { kind, spelling, name_bytes, field_bytes } => {
+                    let padded = name_bytes.next_multiple_of(size_of::<u64>() as u32);
+                    let bytes = self.take_bytes(&mut words, padded + field_bytes);
+                    let name = String::from_utf8_lossy(&bytes[..name_bytes as usize]);
+                    let fields = (field_bytes > 0).then(|| {
+                        dictionary.name(&String::from_utf8_lossy(&bytes[padded as usize..]))
+                    });
+                    match (spelling == Spelling::Nvtx).then(|| RangeName::split(&name)).flatten() {
+                        None => (kind, dictionary.name(&name), fields),
+                        Some(range) => {
+                            let Some(own) = unpack(range, fields, nesting, dictionary) else {
+                                tokens.take();
+                                continue;
+                            };
+                            own
+                        }
+                    }
                 }
                 Entry::Record { bytes } => {
                     let record = postcard::from_bytes(self.take_bytes(&mut words, bytes));
@@ -214,6 +226,31 @@ impl Decoder {
         self.site_names.resize(self.site_names.len().max(site as usize + 1), None);
         *self.site_names[site as usize].insert(dictionary.name(site::name(site)))
     }
+}
+
+/// `None` for an operator of `emit_nvtx` that PyTorch's callback has just begun too. That gets its fields.
+#[cold]
+fn unpack(
+    range: RangeName,
+    fields: Option<NameId>,
+    nesting: &mut Nesting,
+    dictionary: &mut Dictionary,
+) -> Option<(SpanKind, NameId, Option<NameId>)> {
+    let name = dictionary.name(range.name);
+    let with_its_fields = |fields| {
+        let mut all = dictionary.args(fields);
+        all.extend(range.fields);
+        (!all.is_empty()).then(|| dictionary.name(&serde_json::Value::from(all).to_string()))
+    };
+    if Sources::PYTORCH.is_active()
+        && range.is_from_pytorch
+        && torch::is_attached()
+        && nesting.has_innermost(name)
+    {
+        nesting.change_innermost_fields(with_its_fields);
+        return None;
+    }
+    Some((range.kind, name, { with_its_fields }(fields)))
 }
 
 fn memory_event(

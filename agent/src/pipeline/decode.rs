@@ -8,6 +8,7 @@ use trace_model::{
     MemoryKind, Memset, NameId, Peers, UNFINISHED, WaitKind, Work, WorkId,
 };
 
+use super::allocations::Allocations;
 use super::key::{Cache, Key};
 use crate::capture::{ListedCall, PING};
 use crate::clock::Steps;
@@ -41,6 +42,7 @@ pub struct Decoder {
     last_thread: u32,
     /// When the buffer at hand was taken from CUPTI, if that was by force.
     forced_at: Option<u64>,
+    pub allocations: Allocations,
     pub steps: Steps,
     /// Whether the wall clock has been set, so that no timestamp can be taken as it is.
     has_steps: bool,
@@ -102,6 +104,7 @@ impl Decoder {
             threads: Vec::new(),
             last_thread: 0,
             forced_at: None,
+            allocations: Allocations::default(),
             steps: Steps::new(),
             has_steps: false,
             tally: Tally::default(),
@@ -177,6 +180,7 @@ impl Decoder {
                 }
                 Record::Graph(graph) => other_work!(graph, Key::of_graph(graph), Detail::Graph, 0),
                 Record::Wait(wait) => self.wait(wait, dictionary, out),
+                Record::Memory(memory) => self.allocation(memory),
                 Record::Other(_) => self.tally.filtered += 1,
             }
         }
@@ -188,8 +192,9 @@ impl Decoder {
         }
     }
 
-    /// Those that have begun to make calls since this was last asked, among others.
+    /// Those that have made calls since this was last asked.
     pub fn take_threads(&mut self) -> impl Iterator<Item = u64> {
+        self.last_thread = 0;
         self.threads.drain(..).map(u64::from)
     }
 
@@ -216,6 +221,13 @@ impl Decoder {
         if let Some((start, end)) = self.times(call.start, call.end) {
             let (thread, correlation) = (call.threadId.into(), call.correlationId);
             out.calls.push(Call { start, end, thread, correlation, api });
+        }
+    }
+
+    #[cold]
+    fn allocation(&mut self, record: &CUpti_ActivityMemory3) {
+        if let Some((time, _)) = self.times(record.timestamp, record.timestamp) {
+            self.tally.filtered += u64::from(!self.allocations.push(record, time));
         }
     }
 

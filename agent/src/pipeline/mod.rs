@@ -1,10 +1,12 @@
 //! The thread that turns CUPTI's buffers and the threads' logs into events, and passes them on.
 
+mod allocations;
 mod choice;
 mod decode;
 mod files;
 mod key;
 mod pending;
+mod stalls;
 mod store;
 mod tape;
 
@@ -21,14 +23,16 @@ use trace_model::{Dictionary, Events, GapCause, Renumbering};
 use self::decode::Decoder;
 pub use self::files::Files;
 use self::pending::{Pending, Rows};
+use self::stalls::Stalls;
 pub use self::store::{Cut, Store};
 pub use self::tape::EVENTS_AT_EXIT;
 use crate::capture::{Capture, Exchange};
-use crate::clock;
 use crate::disk::{Disk, Trace};
 use crate::guest::{self, Inbox};
 use crate::host::{Hub, Reader};
 use crate::recorder::Shared;
+use crate::sources::Sources;
+use crate::{clock, labels};
 
 /// A batch becomes one chunk of the tape. Larger ones compress no better, and leave the cache.
 const BATCH_EVENTS: usize = 1 << 14;
@@ -44,6 +48,7 @@ pub struct Pipeline {
     /// How far the wall clock has been said to be ahead, in whole seconds.
     stated_lead: i64,
     host: Reader,
+    stalls: Option<Stalls>,
     shared: Arc<Shared>,
     disk: Arc<Disk>,
     dictionary: Dictionary,
@@ -58,6 +63,7 @@ pub struct Pipeline {
 impl Pipeline {
     pub fn new(
         capture: Option<&Capture>,
+        sources: Sources,
         hub: Arc<Hub>,
         files: Option<Files>,
         shared: Arc<Shared>,
@@ -70,6 +76,7 @@ impl Pipeline {
             pending: Pending::default(),
             stated_lead: 0,
             host: Reader::new(hub),
+            stalls: sources.contains(Sources::STALLS).then(Stalls::new),
             shared,
             disk,
             dictionary,
@@ -103,10 +110,21 @@ impl Pipeline {
         (0..self.backlog()).for_each(|_| _ = self.read_some());
         self.host.sweep(&mut self.dictionary, &mut self.batch);
         self.note_clock_steps();
+        if let Some(stalls) = &mut self.stalls {
+            stalls.poll(&self.disk, &mut self.dictionary, &mut self.batch);
+        }
+        labels::apply(&mut self.shared.process.lock());
         self.deliver();
         self.shared.process.lock().whole_until_ns = whole_until_ns;
         if let Some(files) = &mut self.files {
             files.tape.send(&self.disk);
+        }
+    }
+
+    pub fn begin_profile(&mut self, store: Store) {
+        self.store = Some(store);
+        if let Some(files) = &mut self.files {
+            files.stop_waiting(&self.dictionary, &self.shared, &self.disk);
         }
     }
 
@@ -159,6 +177,7 @@ impl Pipeline {
     }
 
     fn deliver(&mut self) {
+        self.decoder.allocations.place(clock::now_ns(), &mut self.dictionary, &mut self.batch);
         self.name_threads();
         self.count();
         if let Some(store) = &mut self.store {
@@ -191,10 +210,12 @@ impl Pipeline {
         let told = self.exchange.into_iter().flat_map(Exchange::take_thread_names);
         for (thread, name) in told.chain(self.host.thread_names.drain(..)) {
             if is_new(thread) {
-                self.shared.process.lock().thread_names.insert(thread, name);
+                self.shared.process.lock().thread_names.entry(thread).or_insert(name);
             }
         }
-        let unnamed: Vec<u64> = self.decoder.take_threads().filter(|&t| is_new(t)).collect();
+        let note = |&thread: &u64| self.stalls.iter_mut().for_each(|it| it.note_call(thread));
+        let unnamed: Vec<u64> =
+            self.decoder.take_threads().inspect(note).filter(|&t| is_new(t)).collect();
         if !unnamed.is_empty() {
             self.disk.name_threads(unnamed, self.shared.clone());
         }
@@ -204,7 +225,7 @@ impl Pipeline {
     fn renew_dictionary(&mut self) {
         let (full, mut by) = (mem::take(&mut self.dictionary), Renumbering::default());
         if let Some(files) = &mut self.files {
-            files.tape.renumber(&mut by, &full, &mut self.dictionary);
+            files.renumber(&mut by, &full, &mut self.dictionary, &self.shared);
         }
         self.host.renumber(&mut by, &full, &mut self.dictionary);
         self.decoder.move_to(&mut self.dictionary);
@@ -220,6 +241,7 @@ impl Pipeline {
         (0..2).for_each(|_| self.catch_up());
         self.host.settle_steps(&mut self.batch);
         self.decoder.finish();
+        self.decoder.allocations.place(u64::MAX, &mut self.dictionary, &mut self.batch);
         self.deliver();
         self.files?.finish(&self.dictionary, &self.shared, &self.disk)
     }

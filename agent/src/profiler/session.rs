@@ -15,7 +15,8 @@ use super::{Builder, Error, steps};
 use crate::capture::Capture;
 use crate::guest::PerProcess;
 use crate::pipeline::{Cut, Store};
-use crate::recorder::{Plan, Recorder};
+use crate::recorder::{Files, Plan, Recorder};
+use crate::sources::Sources;
 use crate::{clock, injection, labels};
 
 const STILL_RUNNING: &str = "unfinished work";
@@ -54,18 +55,22 @@ impl Session {
                 recorder
             }
             None => {
-                let capture = capture(settings)
+                let sources = settings.options.sources.unwrap_or(Sources::CUDA);
+                let capture = capture(settings, sources)
                     .map_err(|why| process.extra.insert(Trace::NO_GPU.into(), why));
-                let (options, writes_files) = (&settings.options, settings.writes_files);
+                let options = &settings.options;
+                let files = if settings.writes_files { Files::AtOnce } else { Files::Never };
                 // Memory is what a profile spends, so it need not drop a burst of spans.
                 let span_backlog = usize::try_from(options.keep).unwrap_or(usize::MAX);
                 let plan =
-                    Plan { options, process, capture: capture.ok(), writes_files, span_backlog };
-                Recorder::start(plan).map_err(Error::NoThread)?.into()
+                    Plan { options, process, capture: capture.ok(), sources, files, span_backlog };
+                let recorder = Recorder::start(plan).map_err(Error::NoThread)?;
+                sources.activate();
+                recorder.into()
             }
         };
         let store = Store::new(settings.options.keep);
-        recorder.ask_pipeline(|pipeline| pipeline.store = Some(store)).ok_or(Error::Ended)?;
+        recorder.ask_pipeline(|pipeline| pipeline.begin_profile(store)).ok_or(Error::Ended)?;
         let process = recorder.shared.process.lock().clone();
         let reported = Mutex::new((process.losses, process.filtered_records));
         Ok(Session { recorder, is_joined: joined.is_some(), reported })
@@ -134,11 +139,11 @@ impl Session {
     }
 }
 
-fn capture(settings: &Builder) -> Result<Capture, String> {
-    if !settings.gpu {
+fn capture(settings: &Builder, sources: Sources) -> Result<Capture, String> {
+    if !settings.gpu || !sources.contains(Sources::CUDA) {
         return Err("the profiler was told to leave the GPU alone".into());
     }
-    Capture::start(settings.options.cupti.as_deref()).map_err(|error| error.to_string())
+    Capture::start(&settings.options, sources).map_err(|error| error.to_string())
 }
 
 /// A trace whose trees are not built yet.

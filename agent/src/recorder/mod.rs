@@ -19,7 +19,8 @@ use crate::capture::{Capture, Exchange};
 use crate::disk::{Disk, Trace};
 use crate::guest::{Actor, contain, say};
 use crate::host::Hub;
-use crate::pipeline::{Files, Pipeline};
+use crate::pipeline::{self, Pipeline};
+use crate::sources::Sources;
 use crate::{Options, clock, identity};
 
 /// How long the job waits for a call of CUPTI's, and at exit for everything.
@@ -35,9 +36,18 @@ pub struct Plan<'a> {
     pub options: &'a Options,
     pub process: ProcessInfo,
     pub capture: Option<Capture>,
-    pub writes_files: bool,
+    pub sources: Sources,
+    pub files: Files,
     /// How far the pipeline may fall behind the threads' spans, in bytes.
     pub span_backlog: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Files {
+    Never,
+    /// So that a launcher, which only counts the GPUs, leaves none.
+    OnceGpuIsUsed,
+    AtOnce,
 }
 
 pub struct Recorder {
@@ -56,16 +66,25 @@ struct Gpu {
 impl Recorder {
     /// Spans are off until the hub is switched on.
     pub fn start(plan: Plan) -> io::Result<Recorder> {
-        let Plan { options, mut process, capture, writes_files, span_backlog } = plan;
+        let Plan { options, mut process, capture, sources, files, span_backlog } = plan;
+        let writes_files = files != Files::Never;
         process.cupti_version = capture.as_ref().map(Capture::cupti_version);
         process.driver_version = capture.as_ref().map(Capture::driver_version);
         let stem = identity::file_stem(&process);
         let shared = Arc::new(Shared::new(process));
         let disk = Arc::new(Disk::start(options.output.clone(), stem, options.keep)?);
         let hub = Hub::new(span_backlog);
-        let files = writes_files.then(|| Files::new(options));
-        let pipeline =
-            Pipeline::new(capture.as_ref(), hub.clone(), files, shared.clone(), disk.clone());
+        let files = writes_files.then(|| {
+            pipeline::Files::new(options, files == Files::OnceGpuIsUsed && capture.is_some())
+        });
+        let pipeline = Pipeline::new(
+            capture.as_ref(),
+            sources,
+            hub.clone(),
+            files,
+            shared.clone(),
+            disk.clone(),
+        );
 
         let start_gpu = |capture: Capture| {
             let exchange = capture.exchange();

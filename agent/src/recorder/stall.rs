@@ -81,7 +81,7 @@ impl Progress {
             Record::PeerCopy(copy) => Some(copy.end),
             Record::Memset(memset) => Some(memset.end),
             Record::Graph(graph) => Some(graph.end),
-            Record::Wait(_) | Record::Call(_) | Record::Other(_) => None,
+            Record::Wait(_) | Record::Call(_) | Record::Memory(_) | Record::Other(_) => None,
         });
         let count = |(all, ended), end| (all + 1, ended + usize::from(end != 0));
         let (launched, ended) = ends.fold((0, 0), count);

@@ -74,6 +74,8 @@ impl Class {
             (b"i" | b"I", _) if event.name.bare() == b"[memory]" => Class::Memory,
             (b"i" | b"I", b"cpu_instant_event") => Class::Span(SpanKind::Mark),
             (b"i" | b"I" | b"R" | b"n" | b"T" | b"p", _) => Class::OtherSpan(SpanKind::Mark),
+            // Our writer derives it from the memory events.
+            (b"C", b"memory_counter") => Class::Ignored,
             (b"C", _) => Class::Counter,
             (b"M", _) => Class::Metadata,
             _ => Class::Ignored,

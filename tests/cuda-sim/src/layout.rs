@@ -57,6 +57,7 @@ macro_rules! records {
                 c::CUPTI_ACTIVITY_KIND_MEMSET => size_of::<Memset>(),
                 c::CUPTI_ACTIVITY_KIND_GRAPH_TRACE => size_of::<GraphTrace>(),
                 c::CUPTI_ACTIVITY_KIND_SYNCHRONIZATION => size_of::<Synchronization>(),
+                c::CUPTI_ACTIVITY_KIND_MEMORY2 => size_of::<Memory>(),
                 c::CUPTI_ACTIVITY_KIND_RUNTIME | c::CUPTI_ACTIVITY_KIND_DRIVER => size_of::<API>(),
                 _ => return None,
             })
@@ -96,6 +97,13 @@ macro_rules! records {
                     let out = begin!(Synchronization, bytes, record);
                     (out.type_, out.cudaEventId) = (wait.sync_type, wait.event);
                     (out.contextId, out.streamId) = (wait.context, wait.stream);
+                }
+                Activity::Memory(memory) => {
+                    let out = Memory::blank(bytes);
+                    (out.kind, out.correlationId) = (record.activity.kind(), record.correlation);
+                    (out.memoryOperationType, out.memoryKind) = (memory.operation, memory.memory_kind);
+                    (out.address, out.bytes) = (memory.address, memory.bytes);
+                    (out.timestamp, out.deviceId) = (record.start, memory.device);
                 }
                 Activity::Runtime(call) | Activity::Driver(call) => {
                     let out = begin!(API, bytes, record);

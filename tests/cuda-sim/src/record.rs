@@ -33,6 +33,7 @@ pub enum Activity {
     /// A whole graph launch, in place of its nodes.
     Graph(Place),
     Sync(Wait),
+    Memory(Memory),
     Runtime(Call),
     Driver(Call),
 }
@@ -105,6 +106,17 @@ pub struct Wait {
     pub event: u32,
 }
 
+/// An allocation or a free. Its record has only one time, the start.
+#[repr(C)]
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Memory {
+    pub operation: CUpti_ActivityMemoryOperationType,
+    pub memory_kind: CUpti_ActivityMemoryKind,
+    pub address: u64,
+    pub bytes: u64,
+    pub device: u32,
+}
+
 #[repr(C)]
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Call {
@@ -132,6 +144,7 @@ impl Activity {
             Self::Memset(_) => CUPTI_ACTIVITY_KIND_MEMSET,
             Self::Graph(_) => CUPTI_ACTIVITY_KIND_GRAPH_TRACE,
             Self::Sync(_) => CUPTI_ACTIVITY_KIND_SYNCHRONIZATION,
+            Self::Memory(_) => CUPTI_ACTIVITY_KIND_MEMORY2,
             Self::Runtime(_) => CUPTI_ACTIVITY_KIND_RUNTIME,
             Self::Driver(_) => CUPTI_ACTIVITY_KIND_DRIVER,
         }
@@ -153,7 +166,7 @@ impl Activity {
             | Self::PeerCopy(PeerCopy { copy: Memcpy { place, .. }, .. })
             | Self::Memset(Memset { place, .. })
             | Self::Graph(place) => Some(place),
-            Self::Sync(_) | Self::Runtime(_) | Self::Driver(_) => None,
+            Self::Sync(_) | Self::Memory(_) | Self::Runtime(_) | Self::Driver(_) => None,
         }
     }
 }

@@ -57,11 +57,11 @@ def launch(run: Run) -> None:
 
 @case(seconds=90, needs=["torch"])
 def torch_launch_bound(run: Run) -> None:
-    """torch.profiler also records operators, which the agent does not."""
     tools = {
         "untraced": None,
         "bare": Probe(run, LISTED),
         "agent": agent(run.folder / "agent"),
+        "no operators": agent(run.folder / "no-operators", trace="cuda"),
         "torch": None,
     }
     jobs = {name: framework(run, "eager", 50, tool) for name, tool in tools.items()}
@@ -79,14 +79,15 @@ def torch_launch_bound(run: Run) -> None:
         "time added, to torch.profiler's": (ours, torch, 0.5),
         "time added above bare CUPTI, to torch.profiler's": (ours - bare, torch - bare, 0.5),
         "time added with writing, to torch.profiler's": (in_all["agent"], in_all["torch"], 0.1),
-        "time added, to bare CUPTI's": (ours, bare, 1.1),
+        "time added with no operators, to bare CUPTI's": (cost["no operators"], bare, 1.1),
     }
     judge(run, targets)
 
 
 @case(seconds=60, needs=["torch", "triton"])
 def proton(run: Run) -> None:
-    tools = {"untraced": None, "agent": agent(run.folder / "agent"), "proton": None}
+    """Proton records no operators, so here the agent does not."""
+    tools = {"untraced": None, "agent": agent(run.folder / "agent", trace="cuda"), "proton": None}
     jobs = {name: framework(run, "eager", 50, tool) for name, tool in tools.items()}
     rounds, _ = race(run, jobs, {"proton": f"proton {run.folder / 'proton'}"})
     cost = added(medians(run, rounds, "round_ns"))

@@ -7,6 +7,7 @@ import time
 from .case import Run, Skipped, case, check
 from .compare import check_known_work, check_like_torch
 from .jobs import Tool, agent, framework, kerntape, native
+from .origins import check_origins
 from .trace import WORK, Trace, recorded
 
 # The case whose trace is always kept.
@@ -31,6 +32,16 @@ def known_work(run: Run) -> None:
     big = next(kernel for kernel in trace.of("kernel") if kernel.name == "big_shared")
     check(big.args.get("est. achieved occupancy %"), "no occupancy above 48 KiB of shared memory")
     (summary,) = json.loads(kerntape("summary", "--json", output))["processes"]
+    memory = [event.args["Bytes"] for event in trace.of("cpu_instant_event")]
+    check(memory and memory[0] > 0, "there are no allocations")
+    check(
+        all(event.thread for event in trace.of("cpu_instant_event")), "an allocation has no thread"
+    )
+    run.findings["allocations, frees, and bytes left"] = [
+        sum(it > 0 for it in memory),
+        sum(it < 0 for it in memory),
+        sum(memory),
+    ]
     counts = [summary[key] for key in ("kernels", "memcpys", "memsets")]
     check(counts == [len(trace.of(cat)) for cat in WORK], f"the summary counts {counts}")
 
@@ -94,6 +105,24 @@ def cupy(run: Run) -> None:
     like_torch_profiler(run, "cupy")
 
 
+@case(seconds=60, needs=["torch", "triton"])
+def python_lines(run: Run) -> None:
+    """Triton launches outside any operator, and the sum after it inside one."""
+    job = framework(run, "triton", 5, agent(run.folder / "agent", trace="all"))
+    job.report()
+    report = job.ask()
+    job.finish()
+    trace = recorded(run.folder / "agent")
+    holders = trace.holders(trace.work_during(report), "python_function")
+    lines = {" ".join(line.name.rpartition("/")[2] for line in lines) for lines in holders}
+    run.findings["lines"] = sorted(lines)
+    files = {line.partition("(")[0] for line in lines}
+    check(
+        files == ({"simulated.py"} if run.host.simulated else {"workloads.py", "serve.py"}),
+        f"{lines}",
+    )
+
+
 def like_torch_profiler(run: Run, workload: str) -> None:
     output, reference = run.folder / "agent", run.folder / "torch.json"
     reports = []
@@ -109,4 +138,7 @@ def like_torch_profiler(run: Run, workload: str) -> None:
     trace = recorded(output)
     trace.check_nothing_lost()
     run.findings["filtered records"] = trace.process["filtered_records"]
-    check_like_torch(run, trace.work_during(reports[1]), Trace.read(reference).of(*WORK))
+    ours, theirs = trace.work_during(reports[1]), Trace.read(reference)
+    check_like_torch(run, ours, theirs.of(*WORK))
+    if not run.host.simulated:
+        check_origins(run, workload, trace, ours, theirs)

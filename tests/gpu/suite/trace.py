@@ -21,6 +21,10 @@ class Event:
     thread: int
     args: Json
 
+    @property
+    def end_ns(self) -> int:
+        return self.start_ns + (self.duration_ns or 0)
+
 
 @dataclass
 class Trace:
@@ -43,13 +47,28 @@ class Trace:
                 args=event.get("args", {}),
             )
             for event in trace["traceEvents"]
-            if event["ph"] in ("X", "B")
+            if event["ph"] in ("X", "B", "i") and "inferred" not in event.get("args", {})
         ]
         arrows = sum(event["ph"] == "f" for event in trace["traceEvents"])
         return Trace(events, arrows, trace.get("kerntape", {}))
 
     def of(self, *categories: str) -> list[Event]:
         return [event for event in self.events if event.cat in categories]
+
+    def holders(self, work: list[Event], *categories: str) -> list[list[Event]]:
+        """For each piece of work, the spans that hold its launch, from the outermost in."""
+        calls = self.of("cuda_runtime", "cuda_driver")
+        slices = [event for event in self.of(*categories) if event.duration_ns is not None]
+        order = sorted([*slices, *calls], key=lambda it: (it.thread, it.start_ns, -it.end_ns))
+        found: dict[int, list[Event]] = {}
+        stack: list[Event] = []
+        for event in order:
+            stack = [it for it in stack if it.thread == event.thread and it.end_ns >= event.end_ns]
+            if event.cat in categories:
+                stack.append(event)
+            else:
+                found[event.args["correlation"]] = stack.copy()
+        return [found.get(event.args["correlation"], []) for event in work]
 
     def work_during(self, report: Json) -> list[Event]:
         """The work of one of jobs/serve.py's rounds."""

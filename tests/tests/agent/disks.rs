@@ -22,7 +22,8 @@ fn a_folder_that_cannot_be_made_costs_the_job_nothing_but_a_message() {
 fn what_a_full_or_read_only_disk_refuses_is_counted_and_marked() {
     for errno in [libc::ENOSPC, libc::EDQUOT, libc::EROFS] {
         let job = Job::python(ROUNDS).with_fault("FAULT_WRITE", &format!("{errno} 2 5"));
-        let outcome = job.with_ledger().succeed();
+        // The ledger has no host events, and those are lost too.
+        let outcome = job.env("KERNTAPE_TRACE", "cuda").with_ledger().succeed();
         assert_eq!(outcome.stderr.matches("cannot write the tape").count(), 1);
         let recorded = Recorded::of(&outcome);
         assert!(recorded.process.losses.disk > 0 && recorded.has_gap(GapCause::Disk));

@@ -26,7 +26,7 @@ const KERNELS: usize = 600;
 
 fn job() -> Job {
     let code = "for _ in range(3): gpu.launch(200); time.sleep(0.3)\nprint('done'); sys.exit(3)";
-    Job::python(code).with_ledger()
+    Job::python(code).env("KERNTAPE_TRACE", "cuda").with_ledger()
 }
 
 /// The job has run its course, and whatever the tape lacks, the user is told.

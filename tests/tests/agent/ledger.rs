@@ -79,6 +79,13 @@ fn expected(line: &Value) -> Option<Value> {
             }
             ("cuda_sync", label(&WAIT_KINDS, "sync_type").to_owned())
         }
+        "memory" => {
+            let sign = if line["operation"] == 1 { 1 } else { -1 };
+            let bytes = sign * line["bytes"].as_i64().unwrap();
+            let figures =
+                json!([line["start"], line["thread"], line["device"], line["address"], bytes]);
+            return (label(&MEMORY_KINDS, "memory_kind") == "Device").then_some(figures);
+        }
         domain => {
             copy(&[("cbid", "cbid"), ("thread", "thread")]);
             let name = line["name"].as_str().unwrap().split('_').next().unwrap();
@@ -110,7 +117,11 @@ fn sorted(events: impl Iterator<Item = Value>) -> Vec<String> {
 }
 
 fn slices(trace: &Trace) -> Vec<String> {
-    sorted(trace.slices().map(|event| observed(event, trace)))
+    let allocations = trace.in_order("cpu_instant_event").into_iter().map(|event| {
+        let (time, args) = (trace.base_time_nanoseconds + event.ts as u64, &event.args);
+        json!([time, event.tid, args["Device Id"], args["Addr"], args["Bytes"]])
+    });
+    sorted(trace.slices().map(|event| observed(event, trace)).chain(allocations))
 }
 
 #[track_caller]
@@ -132,7 +143,7 @@ fn on_every_release_the_trace_equals_the_ledger() {
         assert_eq!(outcome.summary()[0]["lost_records"], 0);
 
         let kinds: BTreeSet<_> = ledger.iter().map(|line| line["kind"].as_str().unwrap()).collect();
-        assert_eq!(kinds.len(), 6 + usize::from(with_runtime), "{kinds:?}");
+        assert_eq!(kinds.len(), 7 + usize::from(with_runtime), "{kinds:?}");
         assert!(trace.count("kernel") > 2400);
     }
 }

@@ -13,7 +13,10 @@ fn assert_counted(outcome: &Outcome, cause: &str, is_lost: impl Fn(&Value) -> bo
     let lost = ledger.iter().filter(|line| is_lost(line)).count();
     assert!(lost > 10);
     assert_eq!(trace.kerntape["losses"][cause], lost);
-    assert_eq!(trace.kerntape["filtered_records"], ledger.len() - lost - trace.slices().count());
+    assert_eq!(
+        trace.kerntape["filtered_records"],
+        ledger.len() - lost - trace.slices().count() - trace.in_order("cpu_instant_event").len()
+    );
     assert_eq!(outcome.summary()[0]["lost_records"], lost);
     Recorded::of(outcome).assert_accounts_for(&ledger);
     assert!(outcome.stderr.contains(&format!("; {lost} records lost")), "{}", outcome.stderr);

@@ -1,14 +1,15 @@
 //! The slow checks, for `cargo xtask test --release-checks`.
 
 use std::fs;
+use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
 use kerntape_tests::{Job, Recorded, library};
-use xtask::{paths, release};
+use xtask::{downloads, paths, process, python, release, torch_layout};
 
 use crate::long_runs::replay;
-use crate::stress;
+use crate::{host_sources, nvtx, pytorch, stress};
 
 #[test]
 #[ignore = "release: takes minutes"]
@@ -86,4 +87,49 @@ fn valgrind_finds_no_fault_at_the_unsafe_edge() {
     let job =
         job.env("PYTHONPATH", paths::workspace().join("tests/jobs")).env("PYTHONMALLOC", "malloc");
     assert_eq!(Recorded::of(&job.succeed()).kernels(), 7);
+}
+
+#[test]
+#[ignore = "release: takes minutes"]
+fn no_launch_of_ten_million_falls_outside_its_range() {
+    nvtx::assert_every_launch_is_in_its_range(10_000_000);
+}
+
+#[test]
+#[ignore = "release: downloads every PyTorch's headers"]
+fn each_pytorch_layout_is_what_its_headers_say() {
+    for release in kerntape::sources::torch::releases::CHECKED {
+        assert_eq!(torch_layout::line(release.0).unwrap(), format!("{release:?}"));
+    }
+}
+
+#[test]
+#[ignore = "release: downloads two more PyTorches"]
+fn the_oldest_and_newest_pytorch_and_their_nccls_are_recorded() {
+    for environment in python::OTHER_TORCHES {
+        let python = environment.python().unwrap();
+        let collectives = nvtx::collectives_at(&python, "all_reduce(10)");
+        assert_eq!(
+            (&collectives[0]["collective"], &collectives[0]["bytes"]),
+            (&"AllReduce".into(), &40.into())
+        );
+        for model in ["transformer", "resnet"] {
+            pytorch::assert_like_torch_profiler(&python, model);
+        }
+    }
+}
+
+#[test]
+#[ignore = "release: downloads five Pythons"]
+fn each_python_layout_is_what_its_headers_say_and_gives_lines() {
+    for release @ (minor, _) in kerntape::sources::python::layouts::CHECKED {
+        let (root, folder) =
+            (downloads::python_folder(*minor).unwrap(), tempfile::tempdir().unwrap());
+        let (mut cc, program) = (Command::new("cc"), folder.path().join("layout"));
+        cc.arg("-I").arg(root.join(format!("include/python3.{minor}"))).arg("-o").arg(&program);
+        process::run(cc.arg(paths::workspace().join("tests/jobs/python_layout.c"))).unwrap();
+        let printed = String::from_utf8(Command::new(program).output().unwrap().stdout).unwrap();
+        assert_eq!(printed.trim().replace('&', ""), format!("{release:?}"));
+        host_sources::assert_lines_and_collections(root.join("bin/python3"));
+    }
 }

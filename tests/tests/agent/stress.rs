@@ -73,7 +73,8 @@ fn round(seed: u64) -> bool {
         if random.bool() { pick(random, &DEATHS) } else { (pick(random, &EXITS), None) };
     code.extend(["print('done', flush=True)", ending]);
     let job = Job::python(&code.join("\n")).cupti(pick(random, &RELEASES)).with_ledger();
-    let job = job.env("KERNTAPE_HANG_TIMEOUT", "1s");
+    // The ledger has no host events, which a failing disk would add to the losses.
+    let job = job.env("KERNTAPE_HANG_TIMEOUT", "1s").env("KERNTAPE_TRACE", "cuda,memory");
     let outcome = (0..random.u8(..4)).fold(job, |job, _| add_fault(job, random)).run();
 
     let status = (outcome.status.signal(), outcome.status.code().unwrap_or(0));

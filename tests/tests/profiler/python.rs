@@ -34,7 +34,7 @@ fn under_the_agent_spans_and_steps_go_to_its_trace_with_no_profile() {
         kerntape.step()\n\
         kerntape.mark('done')";
     let trace = with_module(Job::python(code)).succeed().trace();
-    let spans = trace.slices().filter(|event| event.cat == "user_annotation");
+    let spans = trace.slices().filter(|it| it.cat == "user_annotation" && it.name != "Python GC");
     let mut spans: Vec<_> =
         spans.map(|span| (span.ts, &*span.name, &span.args["fields"]["n"])).collect();
     spans.sort_by_key(|span| span.0);

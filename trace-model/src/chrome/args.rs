@@ -62,6 +62,11 @@ pub(super) fn memory(event: &MemoryEvent, dictionary: &Dictionary) -> Template {
     Template::new("cpu_instant_event", "[memory]", &args)
 }
 
+pub(super) fn memory_counter(event: &MemoryEvent, dictionary: &Dictionary) -> Template {
+    let args = json!({"allocated": event.current_allocated});
+    Template::new("memory_counter", &format!("{} bytes", &dictionary[event.place]), &args)
+}
+
 pub(super) fn call(api: &Api, dictionary: &Dictionary) -> Template {
     let category = match api.domain {
         ApiDomain::Runtime => "cuda_runtime",

@@ -5,6 +5,7 @@
 
 mod args;
 mod header;
+mod overlay;
 mod text;
 mod tracks;
 
@@ -12,12 +13,15 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
+use self::overlay::{GpuRange, Overlay};
 use self::text::{Template, Text};
 use self::tracks::{STEPS_LANE, Tracks};
 use crate::dictionary::slot;
 use crate::steps::{Finder, Step};
 use crate::tree::{Track, Window};
-use crate::{Call, Detail, DeviceEvent, Dictionary, ProcessInfo, Span, SpanKind, UNFINISHED};
+use crate::{
+    Call, Detail, DeviceEvent, Dictionary, NameId, ProcessInfo, Span, SpanKind, UNFINISHED,
+};
 
 /// In a merged trace, process n, from 1, has the pid n times this, and its GPUs those after it.
 pub const PIDS_PER_PROCESS: u64 = 1000;
@@ -38,6 +42,7 @@ pub struct Writer<'a, W> {
     templates: Templates,
     /// `None` once the process's steps have been given.
     steps: Option<Finder>,
+    overlay: Overlay,
 }
 
 struct Merged<'a> {
@@ -53,6 +58,7 @@ struct Merged<'a> {
 struct Templates {
     dictionary: u64,
     spans: Vec<Option<(SpanKind, Template)>>,
+    gpu_ranges: Vec<Option<Template>>,
     calls: Vec<Option<Template>>,
     works: Vec<Option<Template>>,
     demangled: Vec<Option<String>>,
@@ -74,6 +80,7 @@ impl<'a, W: Write> Writer<'a, W> {
             tracks,
             templates: Templates::default(),
             steps: Some(Finder::default()),
+            overlay: Overlay::default(),
         })
     }
 
@@ -97,6 +104,7 @@ impl<'a, W: Write> Writer<'a, W> {
             tracks,
             templates: Templates::default(),
             steps: Some(Finder::default()),
+            overlay: Overlay::default(),
         })
     }
 
@@ -110,6 +118,7 @@ impl<'a, W: Write> Writer<'a, W> {
         self.text.push(b",\n");
         self.tracks = Tracks::new(process, Some(merged.pid), &mut self.text);
         (self.process, self.templates) = (process, Templates::default());
+        self.overlay = Overlay::default();
     }
 
     pub fn window(&mut self, dictionary: &Dictionary, window: &Window) -> io::Result<()> {
@@ -136,17 +145,31 @@ impl<'a, W: Write> Writer<'a, W> {
             self.call(call, dictionary, window);
             self.flush_if_full()?;
         }
+        let above = overlay::above_spans(window, dictionary);
         let mut arrows = vec![0u32; events.calls.len()];
         for (row, event) in events.device.iter().enumerate() {
             let launch = window.launch_row(row).map(|call| {
                 arrows[call] += 1;
                 (&events.calls[call], arrows[call] - 1)
             });
-            self.device(event, launch, dictionary, window);
+            let span = window.launch_row(row).and_then(|call| window.call_parent(call));
+            self.device(
+                event,
+                launch,
+                span.and_then(|span| above[span].collective),
+                dictionary,
+                window,
+            );
+            self.flush_if_full()?;
+        }
+        for range in self.overlay.ranges(window, &above, dictionary) {
+            self.gpu_range(&range, dictionary);
             self.flush_if_full()?;
         }
         for event in &events.memory {
             self.instant(event.thread, event.time, args::memory(event, dictionary))?;
+            let place = self.tracks.place(Track::Thread(event.thread), 0, &mut self.text);
+            self.text.counter(&args::memory_counter(event, dictionary), place, event.time, None);
         }
         Ok(())
     }
@@ -223,6 +246,7 @@ impl<'a, W: Write> Writer<'a, W> {
         &mut self,
         event: &DeviceEvent,
         launch: Option<(&Call, u32)>,
+        collective: Option<NameId>,
         dictionary: &Dictionary,
         window: &Window,
     ) {
@@ -256,6 +280,11 @@ impl<'a, W: Write> Writer<'a, W> {
         if let Some(correlation) = event.correlation {
             self.text.number(b",\"correlation\":", correlation.into());
         }
+        // Work that was read back from a trace has it among its args already.
+        if let Some(fields) = collective.filter(|_| work.args.is_none()) {
+            self.text.push(b",\"collective\":");
+            self.text.json(&dictionary.args(Some(fields)).into());
+        }
         if event.cuda_event != 0 {
             self.text.number(b",\"wait_on_cuda_event_id\":", event.cuda_event.into());
         }
@@ -273,6 +302,16 @@ impl<'a, W: Write> Writer<'a, W> {
         if let Some(id) = flow {
             self.text.flow(b",\n{\"ph\":\"f\",\"bp\":\"e\"", id, place, event.start);
         }
+    }
+
+    fn gpu_range(&mut self, range: &GpuRange, dictionary: &Dictionary) {
+        let Templates { gpu_ranges, bytes, .. } = &mut self.templates;
+        let template = slot(gpu_ranges, range.name.index()).get_or_insert_with(|| {
+            Template::new("gpu_user_annotation", &dictionary[range.name], &json!({})).counted(bytes)
+        });
+        let place = self.tracks.place_of_ranges(range.stream, range.lane, &mut self.text);
+        self.text.slice(template, place, range.start, range.end);
+        self.text.push(b"}}");
     }
 
     fn instant(&mut self, thread: u64, time: u64, template: Template) -> io::Result<()> {

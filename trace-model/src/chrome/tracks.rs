@@ -13,6 +13,8 @@ use crate::{ProcessInfo, Work};
 const MADE_UP_IDS: u64 = 1 << 30;
 
 pub(super) const STEPS_LANE: u32 = u32::MAX;
+/// A stream's lanes from this one on have the ranges that launched its work.
+const FIRST_RANGE_LANE: u32 = 1 << 31;
 
 pub(super) struct Tracks<'a> {
     process: &'a ProcessInfo,
@@ -46,6 +48,15 @@ impl<'a> Tracks<'a> {
         &self.places[self.recent[side]]
     }
 
+    pub fn place_of_ranges(
+        &mut self,
+        (device, stream): (u32, u32),
+        lane: u32,
+        text: &mut Text,
+    ) -> &str {
+        self.place(Track::Stream { device, stream, waits: false }, FIRST_RANGE_LANE + lane, text)
+    }
+
     #[cold]
     fn add(&mut self, track: Track, lane: u32, text: &mut Text) -> usize {
         let (pid, own_tid, mut name, order) = match track {
@@ -74,6 +85,10 @@ impl<'a> Tracks<'a> {
             .unwrap_or(MADE_UP_IDS + self.places.len() as u64);
         if lane == STEPS_LANE {
             name += ", steps";
+        } else if lane == FIRST_RANGE_LANE {
+            name += " ranges";
+        } else if lane > FIRST_RANGE_LANE {
+            name += &format!(" ranges, overlap {}", lane - FIRST_RANGE_LANE);
         } else if lane > 0 {
             name += &format!(", overlap {lane}");
         }

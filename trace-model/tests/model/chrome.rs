@@ -161,7 +161,7 @@ proptest! {
         assert_no_partial_overlap(&trace);
 
         let recorded = trace.slices().filter(|slice| slice.json["args"]["inferred"].is_null());
-        let written = recorded.map(|slice| {
+        let written = recorded.filter(|slice| slice.json["cat"] != "gpu_user_annotation").map(|slice| {
             let args = &slice.json["args"];
             let home = args.get("stream").or(args.get("thread")).unwrap_or(&slice.json["tid"]);
             (slice.text("name"), slice.start, slice.end, home.as_u64().unwrap())

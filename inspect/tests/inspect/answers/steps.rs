@@ -299,8 +299,8 @@ fn written(script: &Script) -> (Vec<(String, f64)>, usize) {
     let trace: Value = serde_json::from_slice(&json).unwrap();
     let steps = trace["traceEvents"].as_array().unwrap().iter().filter_map(|event| {
         let name = event["name"].as_str().filter(|name| name.starts_with("ProfilerStep#"))?;
-        assert_eq!(event["cat"], "user_annotation");
-        Some((name.to_owned(), event["dur"].as_f64().unwrap()))
+        (event["cat"] == "user_annotation")
+            .then(|| (name.to_owned(), event["dur"].as_f64().unwrap()))
     });
     (steps.collect(), crate::common::read(json).events.spans.len())
 }

@@ -19,8 +19,11 @@ pub type CUaccessPolicyWindow_v1 = CUaccessPolicyWindow_st;
 pub type CUaccessPolicyWindow = CUaccessPolicyWindow_v1;
 pub type CUpti_CallbackId = u32;
 pub type CUpti_ActivityKind = ::core::ffi::c_uint;
+pub type CUpti_ActivityMemoryKind = ::core::ffi::c_uint;
 pub type CUpti_ActivityPartitionedGlobalCacheConfig = ::core::ffi::c_uint;
 pub type CUpti_ActivitySynchronizationType = ::core::ffi::c_uint;
+pub type CUpti_ActivityMemoryOperationType = ::core::ffi::c_uint;
+pub type CUpti_ActivityMemoryPoolType = ::core::ffi::c_uint;
 pub type CUpti_ChannelType = ::core::ffi::c_uint;
 #[repr(C, packed(8))]
 #[derive(Copy, Clone)]
@@ -93,6 +96,43 @@ pub struct CUpti_ActivityMemset4 {
     pub channelID: u32,
     pub channelType: CUpti_ChannelType,
     pub pad2: u32,
+}
+#[repr(C, packed(8))]
+#[derive(Copy, Clone)]
+pub struct CUpti_ActivityMemory4 {
+    pub kind: CUpti_ActivityKind,
+    pub memoryOperationType: CUpti_ActivityMemoryOperationType,
+    pub memoryKind: CUpti_ActivityMemoryKind,
+    pub correlationId: u32,
+    pub address: u64,
+    pub bytes: u64,
+    pub timestamp: u64,
+    pub PC: u64,
+    pub processId: u32,
+    pub deviceId: u32,
+    pub contextId: u32,
+    pub streamId: u32,
+    pub name: *const ::core::ffi::c_char,
+    pub isAsync: u32,
+    pub pad1: u32,
+    pub memoryPoolConfig: CUpti_ActivityMemory4__bindgen_ty_1,
+    pub source: *const ::core::ffi::c_char,
+}
+#[repr(C, packed(8))]
+#[derive(Copy, Clone)]
+pub struct CUpti_ActivityMemory4__bindgen_ty_1 {
+    pub memoryPoolType: CUpti_ActivityMemoryPoolType,
+    pub pad2: u32,
+    pub address: u64,
+    pub releaseThreshold: u64,
+    pub pool: CUpti_ActivityMemory4__bindgen_ty_1__bindgen_ty_1,
+    pub utilizedSize: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUpti_ActivityMemory4__bindgen_ty_1__bindgen_ty_1 {
+    pub size: u64,
+    pub processId: u64,
 }
 pub type CUpti_FuncShmemLimitConfig = ::core::ffi::c_uint;
 #[repr(C, packed(8))]
@@ -246,5 +286,11 @@ records! {
         kind correlationId start end
         deviceId graphId contextId streamId
         endDeviceId endContextId
+    }
+    Memory = CUpti_ActivityMemory4 {
+        kind memoryOperationType memoryKind correlationId
+        address bytes timestamp PC
+        processId deviceId contextId streamId
+        name isAsync memoryPoolConfig source
     }
 }

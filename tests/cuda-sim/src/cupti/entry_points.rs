@@ -1,10 +1,10 @@
 //! CUPTI's functions. Each release's `libcupti.c` forwards to these, with its release first.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::c_char;
 use std::sync::atomic::Ordering;
 
 use super::buffer::{CompleteBuffer, RequestBuffer};
-use super::{Client, Filter};
+use super::{Callback, Client, Filter, filter};
 use crate::bindings;
 use crate::call_names::{self, Domain};
 use crate::constants::*;
@@ -85,14 +85,14 @@ cupti_calls! {
         time.set(process::now())
     }
 
-    fn cuptiSubscribe(library, subscriber: Out<usize>, _callback: *const c_void, _data: *mut c_void) {
+    fn cuptiSubscribe(library, subscriber: Out<usize>, callback: Option<Callback>, data: usize) {
         library.attach()?;
         let mut session = library.process.cupti.session();
         if session.subscribed {
             return Err(CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
         }
         subscriber.set(SUBSCRIBER)?;
-        session.subscribed = true;
+        (session.subscribed, session.callback) = (true, callback.map(|callback| (callback, data)));
         Ok(())
     }
 
@@ -102,6 +102,14 @@ cupti_calls! {
             return Err(CUPTI_ERROR_INVALID_PARAMETER);
         }
         session.subscribed = false;
+        session.called_back.clear();
+        Ok(())
+    }
+
+    fn cuptiEnableCallback(library, on: u32, _subscriber: usize, domain: u32, cbid: u32) {
+        let cupti = &library.process.cupti;
+        cupti.has_callbacks.store(true, Ordering::Relaxed);
+        filter::set(&mut cupti.session().called_back, (domain, cbid), on != 0);
         Ok(())
     }
 

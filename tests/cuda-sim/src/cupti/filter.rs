@@ -59,7 +59,7 @@ impl Filter {
     }
 }
 
-fn set<T: Eq + std::hash::Hash>(members: &mut FxHashSet<T>, member: T, on: bool) {
+pub fn set<T: Eq + std::hash::Hash>(members: &mut FxHashSet<T>, member: T, on: bool) {
     if on {
         members.insert(member);
     } else {

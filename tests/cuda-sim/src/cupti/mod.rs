@@ -7,10 +7,10 @@ mod filter;
 
 use std::cell::Cell;
 use std::num::NonZeroU64;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::config::Config;
 use crate::constants::*;
@@ -25,7 +25,11 @@ use filter::Filter;
 /// Measured on CUPTI 13.0, with graphs that have copies and memsets whose records are not enabled.
 const LEAKED_BYTES_PER_GRAPH_KERNEL: u64 = 43;
 
+/// Of a call's details, only the first field is given: 0 before the call, and 1 after it.
+type Callback = extern "C" fn(usize, CUpti_CallbackDomain, u32, &u32);
+
 pub struct Cupti {
+    has_callbacks: AtomicBool,
     session: Mutex<Session>,
     delivery: Delivery,
     dropped: AtomicUsize,
@@ -37,6 +41,8 @@ pub struct Cupti {
 struct Session {
     attached_release: Option<u32>,
     subscribed: bool,
+    callback: Option<(Callback, usize)>,
+    called_back: FxHashSet<(CUpti_CallbackDomain, u32)>,
     system_thread_ids: bool,
     zeroed_buffers: bool,
     per_thread_attribute: Option<bool>,
@@ -78,6 +84,7 @@ pub fn forbid_in_buffer_callback(function: &str) {
 impl Cupti {
     pub fn new(config: &Config) -> Self {
         Self {
+            has_callbacks: AtomicBool::new(false),
             session: Mutex::default(),
             delivery: Delivery::default(),
             dropped: AtomicUsize::new(0),
@@ -89,6 +96,22 @@ impl Cupti {
     fn session(&self) -> MutexGuard<'_, Session> {
         forbid_in_buffer_callback("a call that changes CUPTI's state");
         self.session.lock().unwrap()
+    }
+
+    /// Calls the subscriber back, if it has asked for that around this call.
+    pub fn call_back(&self, call: Option<Activity>, has_returned: bool) {
+        let key = match call.filter(|_| self.has_callbacks.load(Ordering::Relaxed)) {
+            Some(Activity::Driver(call)) => (CUPTI_CB_DOMAIN_DRIVER_API, call.cbid),
+            Some(Activity::Runtime(call)) => (CUPTI_CB_DOMAIN_RUNTIME_API, call.cbid),
+            _ => return,
+        };
+        let session = self.session();
+        if let Some((callback, data)) =
+            session.callback.filter(|_| session.called_back.contains(&key))
+        {
+            drop(session);
+            callback(data, key.0, key.1, &has_returned.into());
+        }
     }
 
     /// The device memory that tracing graph kernels has cost.

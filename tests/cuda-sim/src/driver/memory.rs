@@ -7,8 +7,8 @@ use super::gpu::{CURRENT_CONTEXT, Handle, Work, id};
 use super::{Call, Outcome};
 use crate::constants::*;
 use crate::ffi::Out;
-use crate::process::wait_until;
-use crate::record::{Activity, Memcpy, Memset, PeerCopy, Place};
+use crate::process::{now, wait_until};
+use crate::record::{Activity, Memcpy, Memory, Memset, PeerCopy, Place};
 
 type Address = usize;
 
@@ -41,15 +41,15 @@ driver_calls! {
     }
 
     fn cuMemFree_v2(call, address: Address) as "cudaFree" {
-        call.gpu()?.allocations.free(address)
+        call.free(address)
     }
 
     fn cuMemFreeAsync(call, address: Address, _stream: Handle) as "cudaFreeAsync" {
-        call.gpu()?.allocations.free(address)
+        call.free(address)
     }
 
     fn cuMemFreeHost(call, address: Address) as "cudaFreeHost" {
-        call.gpu()?.allocations.free(address)
+        call.free(address)
     }
 
     fn cuMemGetInfo_v2(call, free: Out<u64>, total: Out<u64>) as "cudaMemGetInfo" {
@@ -157,15 +157,6 @@ impl Allocations {
         }
     }
 
-    fn free(&mut self, address: Address) -> Outcome {
-        if address != 0 {
-            let freed = self.0.remove(&address).ok_or(CUDA_ERROR_INVALID_VALUE)?;
-            // SAFETY: `allocate` mapped exactly this range, and it is no longer listed.
-            unsafe { libc::munmap(address as *mut _, freed.bytes) };
-        }
-        Ok(())
-    }
-
     pub fn apply(&self, effect: Effect) -> Outcome {
         match effect {
             Effect::None | Effect::Fault => {}
@@ -202,6 +193,24 @@ impl Call {
         Ok((total.saturating_sub(used + leaked), total))
     }
 
+    fn free(&self, address: Address) -> Outcome {
+        let mut gpu = self.gpu()?;
+        if address != 0 {
+            let freed = gpu.allocations.0.remove(&address).ok_or(CUDA_ERROR_INVALID_VALUE)?;
+            // SAFETY: `allocate` mapped exactly this range, and it is no longer listed.
+            unsafe { libc::munmap(address as *mut _, freed.bytes) };
+            self.emit_memory(CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE, address, freed);
+        }
+        Ok(())
+    }
+
+    fn emit_memory(&self, operation: u32, address: Address, block: Allocation) {
+        let (address, bytes, time) = (address as u64, block.bytes as u64, now());
+        let memory =
+            Memory { operation, memory_kind: block.kind, address, bytes, device: block.device };
+        self.emit(Activity::Memory(memory), time, time, 0);
+    }
+
     fn allocate(&self, bytes: usize, kind: CUpti_ActivityMemoryKind) -> Outcome<Address> {
         if bytes == 0 {
             return Err(CUDA_ERROR_INVALID_VALUE);
@@ -219,7 +228,9 @@ impl Call {
             return Err(CUDA_ERROR_OUT_OF_MEMORY);
         }
         let context = id(CURRENT_CONTEXT.get());
-        gpu.allocations.0.insert(start as Address, Allocation { bytes, kind, device, context });
+        let block = Allocation { bytes, kind, device, context };
+        gpu.allocations.0.insert(start as Address, block);
+        self.emit_memory(CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION, start as Address, block);
         Ok(start as Address)
     }
 

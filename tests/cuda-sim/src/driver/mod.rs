@@ -114,6 +114,7 @@ fn trace(
 ) -> CUresult {
     cupti::forbid_in_buffer_callback(name);
     let process = process::get();
+    process.cupti.call_back(driver, false);
     let runtime_start = process.config.runtime_api.then(now);
     let correlation = process.driver.next_correlation.fetch_add(1, Ordering::Relaxed);
     let call = Call { process, correlation };
@@ -124,5 +125,6 @@ fn trace(
     if let Some(start) = runtime_start {
         call.emit_return(runtime, start, result);
     }
+    process.cupti.call_back(driver, true);
     result
 }

@@ -143,6 +143,7 @@ fn describe_record(record: Record) -> Value {
         Record::Memset(memset) => timed!("memset", memset),
         Record::Graph(graph) => timed!("graph", graph),
         Record::Wait(wait) => timed!("wait", wait),
+        Record::Memory(memory) => json!({"kind": "memory", "correlation": memory.correlationId}),
         Record::Other(other) => json!({"kind": other.kind.to_string()}),
     }
 }

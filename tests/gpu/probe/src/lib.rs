@@ -64,7 +64,7 @@ fn start() -> Result<()> {
 fn obey(command: &str) -> Result<Value> {
     let cupti = cupti();
     match command.split(' ').collect::<Vec<_>>().as_slice() {
-        ["subscribe"] => *SUBSCRIBER.lock().unwrap() = Some(cupti.subscribe()?),
+        ["subscribe"] => *SUBSCRIBER.lock().unwrap() = Some(cupti.subscribe(never_enabled)?),
         ["unsubscribe"] => {
             let subscriber = SUBSCRIBER.lock().unwrap().take();
             cupti.unsubscribe(&subscriber.context("not subscribed")?)?;
@@ -143,3 +143,5 @@ fn finalize() -> Result<CUptiResult> {
         Ok(library.get::<unsafe extern "C" fn() -> CUptiResult>("cuptiFinalize")?())
     }
 }
+
+extern "C" fn never_enabled(_: *mut std::ffi::c_void, _: u32, _: u32, _: *const std::ffi::c_void) {}

@@ -47,7 +47,9 @@ fn builder(release: Release) -> Result<Builder> {
         .default_enum_style(EnumVariation::Consts)
         .prepend_enum_name(false)
         // Nothing reads these, and spelling them out would triple the output.
-        .opaque_type(".*__bindgen_ty_1|CUaccessPolicyWindow_st|CUlaunchAttribute_st"))
+        .opaque_type(
+            ".*(Kernel|CUlaunch).*__bindgen_ty_1|CUaccessPolicyWindow_st|CUlaunchAttribute_st",
+        ))
 }
 
 #[derive(Debug)]
