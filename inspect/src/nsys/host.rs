@@ -3,7 +3,9 @@
 use rusqlite::types::ValueRef;
 use rustc_hash::FxHashMap;
 use serde_json::{Map, Value};
-use trace_model::{Api, ApiDomain, Call, MemoryEvent, MemoryEventKind, MemoryKind, Span, SpanKind};
+use trace_model::{
+    Api, ApiDomain, Call, MemoryEvent, MemoryEventKind, MemoryKind, RangeName, Span, SpanKind,
+};
 
 use super::database::{Database, Row};
 use super::device::memory_kind;
@@ -90,13 +92,14 @@ fn nvtx(database: &Database, session: &mut Session) -> Result<(), Cause> {
             _ => return,
         };
         let Some(((start, end, thread), recorded, strings)) = session.locate(&row) else { return };
-        let name = match row.text(4) {
-            Some(text) => recorded.process.dictionary.name(&text),
-            None => recorded.name(row.integer(5), strings),
-        };
+        let text = row.text(4).unwrap_or_else(|| strings.get(row.integer(5)));
+        // PyTorch's stay whole, with their ids, and count among the ranges as they do in nsys.
+        let packed = RangeName::split(&text).filter(|it| !it.is_from_pytorch && !kind.is_instant());
+        let (name, kind, mut fields) =
+            packed.map_or((&*text, kind, Map::new()), |it| (it.name, it.kind, it.fields));
         let json = row.text(8).or_else(|| row.integer(9).map(|id| strings.get(Some(id))));
-        let mut fields: Map<_, _> =
-            json.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
+        fields
+            .extend(json.iter().flat_map(|json| serde_json::from_str::<Map<_, _>>(json)).flatten());
         let known = [
             ("domain", domains.get(&domain).map(|name| name.as_str().into())),
             ("category", row.integer(7).filter(|&category| category != 0).map(Value::from)),
@@ -104,6 +107,7 @@ fn nvtx(database: &Database, session: &mut Session) -> Result<(), Cause> {
         ];
         fields.extend(known.into_iter().filter_map(|(key, value)| Some((key.into(), value?))));
         let Process { dictionary, events, .. } = &mut recorded.process;
+        let name = dictionary.name(name);
         let fields =
             (!fields.is_empty()).then(|| dictionary.name(&Value::from(fields).to_string()));
         let end = if kind.is_instant() { start } else { end };

@@ -138,3 +138,12 @@ fn another_database_is_refused() {
         WITH RECURSIVE n(start) AS (SELECT 1 UNION ALL SELECT start FROM n) SELECT * FROM n";
     assert!(refusal(database(endless)).contains("did not export"));
 }
+
+#[test]
+fn the_names_of_xla_are_taken_apart() {
+    let tables = TABLES.replace("'open'", "'Thunk:#name=dot,hlo_op=fusion.1#'");
+    let Process { dictionary, events, .. } = read_all(database(&tables)).remove(0);
+    let span = events.spans.last().unwrap();
+    assert_eq!((&dictionary[span.name], span.kind), ("fusion.1", SpanKind::Operator));
+    assert_eq!(dictionary.args(span.fields)["name"], "dot");
+}
