@@ -1,4 +1,4 @@
-//! What the fuzz targets share. docs/formats.md says how to run them.
+//! What the fuzz targets share. docs/promises.md says how to run them.
 
 use libfuzzer_sys::arbitrary::{self, Arbitrary};
 use trace_model::tape::{self, Tape};

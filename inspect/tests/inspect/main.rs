@@ -10,6 +10,7 @@ mod inputs;
 mod nsys;
 mod paddle;
 mod quirks;
+mod release_checks;
 mod round_trip;
 mod sql;
 mod training;
