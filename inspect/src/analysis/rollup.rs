@@ -7,7 +7,7 @@ use super::labels::Label;
 use super::scene::Scene;
 
 /// Of a span among some set of spans, such as the operators.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Below {
     /// The time of the set's spans that are next below it.
     pub nested_ns: u64,
@@ -66,21 +66,21 @@ impl Rollup {
             }
         }
 
-        let earlier = std::mem::take(&mut self.carried);
         for row in window.span_rows().rev() {
             let (span, mut sum) = (window.span(row), below[row]);
             let mut passed_up = sum;
             if is_member(row) {
                 let key = || (span.thread, span.start, scene.roles[row].label, depths[row]);
-                if !earlier.is_empty() && span.start < window.times().start {
-                    sum.add(earlier.get(&key()).copied().unwrap_or_default());
-                }
                 let nested_ns = length(span).filter(|_| row < own).unwrap_or(0);
                 passed_up = Below { nested_ns, self_gpu_ns: 0, ..passed_up };
                 if row < own {
+                    if !self.carried.is_empty() && span.start < window.times().start {
+                        sum.add(self.carried.remove(&key()).unwrap_or_default());
+                    }
                     visit(row, sum);
-                } else {
-                    self.carried.insert(key(), sum);
+                } else if sum != Below::default() {
+                    // Most only wait for a launch's work, through many windows.
+                    self.carried.entry(key()).or_default().add(sum);
                 }
             }
             if let Some(parent) = window.span_parent(row) {
