@@ -3,12 +3,14 @@
  * FAULT_PANIC="THREAD N"     The Nth reading of a clock on the thread with that name fails, which
  *                            Rust answers with a panic. "job" is any thread but the agent's.
  *                            It leaves a folder called "panicked".
+ * FAULT_SPARE="START SIZE"   No reading fails inside the agent's function at this offset, in hex.
  * FAULT_WRITE="WHAT FROM TO" These writes of the disk's thread fail with the errno WHAT, or else
  *                            block for -WHAT milliseconds. 0 claims too many bytes: a panic.
  * FAULT_CLOCK=1              The wall clock follows the simulator's CUDA_SIM_CLOCK_STEP_*. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <execinfo.h>
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,7 +21,7 @@
 #include <time.h>
 #include <unistd.h>
 
-static uintptr_t agent_start, agent_end;
+static uintptr_t agent_base, agent_start, agent_end, spared_start, spared_size;
 static char panic_thread[16];
 static int panic_at, write_fault, write_from, write_to, steps_clock;
 
@@ -27,6 +29,7 @@ static int find_agent(struct dl_phdr_info *library, size_t size, void *unused) {
     for (int i = 0; strstr(library->dlpi_name, "libkerntape") && i < library->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &library->dlpi_phdr[i];
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X) {
+            agent_base = library->dlpi_addr;
             agent_start = library->dlpi_addr + segment->p_vaddr;
             agent_end = agent_start + segment->p_memsz;
         }
@@ -34,9 +37,19 @@ static int find_agent(struct dl_phdr_info *library, size_t size, void *unused) {
     return 0;
 }
 
+static int is_spared(void) {
+    void *callers[6];
+    for (int i = backtrace(callers, 6); i--;)
+        if ((uintptr_t)callers[i] - agent_base - spared_start < spared_size)
+            return 1;
+    return 0;
+}
+
 __attribute__((constructor)) static void start(void) {
     dl_iterate_phdr(find_agent, NULL);
+    is_spared(); /* Its first call loads a library. */
     sscanf(getenv("FAULT_PANIC") ?: "", "%15s %d", panic_thread, &panic_at);
+    sscanf(getenv("FAULT_SPARE") ?: "", "%lx %lx", &spared_start, &spared_size);
     sscanf(getenv("FAULT_WRITE") ?: "", "%d %d %d", &write_fault, &write_from, &write_to);
     steps_clock = getenv("FAULT_CLOCK") != NULL;
 }
@@ -51,7 +64,7 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
     static int readings;
     uintptr_t caller = (uintptr_t)__builtin_return_address(0);
     int is_agent = agent_start <= caller && caller < agent_end;
-    if (is_agent && panic_at && is_thread(panic_thread) &&
+    if (is_agent && panic_at && is_thread(panic_thread) && !is_spared() &&
         __sync_add_and_fetch(&readings, 1) == panic_at) {
         mkdir("panicked", 0700);
         errno = EINVAL;

@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
+use std::sync::LazyLock;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -14,6 +15,15 @@ use crate::trace::Trace;
 
 /// A job that hangs dies of SIGALRM after this long.
 const TIME_LIMIT_SECONDS: u32 = 300;
+
+/// Where that function lies in the agent. Rust aborts on a panic inside it, which only a clock that
+/// fails can cause.
+static PARK_TIMEOUT: LazyLock<String> = LazyLock::new(|| {
+    let mut nm = Command::new("nm");
+    let symbols = nm.arg("-S").arg(release::artifact("libkerntape.so").unwrap()).output().unwrap();
+    let is_it = |line: &&str| line.contains("3std6thread") && line.ends_with("12park_timeout");
+    str::from_utf8(&symbols.stdout).unwrap().lines().find(is_it).unwrap().to_owned()
+});
 
 /// A program to run on the simulator with the agent preloaded, in a folder of its own.
 pub struct Job {
@@ -102,7 +112,8 @@ impl Job {
     /// Also preloads `tests/jobs/faults.c`, with one of its variables.
     pub fn with_fault(self, variable: &str, value: &str) -> Job {
         let libraries = [library("faults"), release::artifact("libkerntape.so").unwrap()];
-        self.env("LD_PRELOAD", std::env::join_paths(libraries).unwrap()).env(variable, value)
+        let job = self.env("LD_PRELOAD", std::env::join_paths(libraries).unwrap());
+        job.env(variable, value).env("FAULT_SPARE", &*PARK_TIMEOUT)
     }
 
     /// The job's working directory.

@@ -100,7 +100,10 @@ impl Recorded {
         if !is_open_ended && losses.unreadable_bytes == 0 {
             let others = filtered_records + losses.records() + omitted_events;
             let counted = self.events.len() + self.allocations + others as usize;
-            assert_eq!(counted, ledger.len(), "{:?}", self.process);
+            // Work that was pending in a stall is counted twice if the disk lost its notice too.
+            let twice = self.process.resumed.events.min(losses.disk) as usize;
+            let is_exact = (ledger.len()..=ledger.len() + twice).contains(&counted);
+            assert!(is_exact, "{counted} of {}: {:?}", ledger.len(), self.process);
         }
     }
 }

@@ -201,14 +201,10 @@ impl Capture {
         Ok(())
     }
 
-    /// CUPTI makes no records until [`Self::resume`].
-    pub fn pause(&mut self) {
-        if self.exchange.is_abandoned() {
-            return;
-        }
-        for kind in self.enabled_kinds.drain(..) {
-            drop(self.cupti.set_kind(kind, false));
-        }
+    /// CUPTI makes no records until [`Self::resume`]. Returns whether it obeyed.
+    pub fn pause(&mut self) -> bool {
+        let is_refused = |&kind: &_| self.cupti.set_kind(kind, false).is_err();
+        self.exchange.is_abandoned() || self.enabled_kinds.drain(..).filter(is_refused).count() == 0
     }
 }
 

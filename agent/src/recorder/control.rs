@@ -172,9 +172,9 @@ impl Control {
         if self.holds > 0 {
             self.check_ownership_if_idle();
         }
-        self.capture.pause();
+        let has_stopped = self.capture.pause();
         self.flush_until_back(deadline);
-        if !self.flush(true) {
+        if !self.flush(true) || !has_stopped {
             self.shared.end_gpu_records(GapCause::Failed, self.exchange.whole_until_ns());
         }
     }

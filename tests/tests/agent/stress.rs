@@ -1,8 +1,7 @@
 //! Seeded mixes of every fault, in jobs of every manner.
 
-use std::ops::Range;
 use std::os::unix::process::ExitStatusExt;
-use std::panic;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Mutex;
 use std::thread;
 
@@ -62,7 +61,7 @@ fn add_fault(job: Job, random: &mut Rng) -> Job {
 }
 
 /// Returns whether the job left a tape.
-fn round(seed: u64) -> bool {
+fn round(seed: u64, plan: &mut String) -> bool {
     let random = &mut Rng::with_seed(seed);
     let mut code = vec!["gpu.launch(10)"];
     code.extend((0..random.u8(1..6)).map(|_| pick(random, &STEPS)));
@@ -75,7 +74,9 @@ fn round(seed: u64) -> bool {
     let job = Job::python(&code.join("\n")).cupti(pick(random, &RELEASES)).with_ledger();
     // The ledger has no host events, which a failing disk would add to the losses.
     let job = job.env("KERNTAPE_HANG_TIMEOUT", "1s").env("KERNTAPE_TRACE", "cuda,memory");
-    let outcome = (0..random.u8(..4)).fold(job, |job, _| add_fault(job, random)).run();
+    let job = (0..random.u8(..4)).fold(job, |job, _| add_fault(job, random));
+    plan.push_str(&format!("{seed}: {:?}", job.command));
+    let outcome = job.run();
 
     let status = (outcome.status.signal(), outcome.status.code().unwrap_or(0));
     assert_eq!((status, outcome.stdout.as_str()), ((signal, 0), "done\n"), "{}", outcome.stderr);
@@ -89,19 +90,21 @@ fn round(seed: u64) -> bool {
     true
 }
 
-pub fn run(seeds: Range<u64>) {
+pub fn run(seeds: impl Iterator<Item = u64> + Clone + Send) {
     let (rounds, seeds) = (seeds.clone().count(), Mutex::new(seeds));
     let outcomes = Mutex::new(Vec::new());
     let work = || {
         while let Some(seed) = { seeds.lock().unwrap().next() } {
-            let outcome = panic::catch_unwind(|| round(seed)).map_err(|_| seed);
+            let mut plan = String::new();
+            let outcome =
+                panic::catch_unwind(AssertUnwindSafe(|| round(seed, &mut plan))).map_err(|_| plan);
             outcomes.lock().unwrap().push(outcome);
         }
     };
     thread::scope(|scope| (0..SIDE_BY_SIDE).for_each(|_| _ = scope.spawn(work)));
     let outcomes = outcomes.into_inner().unwrap();
-    let failed: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.err()).collect();
-    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
+    let failed: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).collect();
+    assert!(failed.is_empty(), "these seeds failed: {failed:#?}");
     let tapes = outcomes.iter().filter(|outcome| **outcome == Ok(true)).count();
     println!("{tapes} of {rounds} rounds left a tape, and each was checked against its ledger");
     assert!(tapes > rounds / 2);
@@ -109,5 +112,6 @@ pub fn run(seeds: Range<u64>) {
 
 #[test]
 fn mixed_faults_harm_no_job_and_lose_nothing_unmarked() {
-    run(0..40);
+    // In 1513 CUPTI refuses to stop while another thread launches.
+    run((0..40).chain([1513]));
 }
