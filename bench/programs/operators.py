@@ -1,4 +1,4 @@
-"""Runs a round of COUNT operators on CPU tensors for each line on stdin, under PROFILER.
+"""For each line on stdin, runs COUNT operators of WORK, a loop or modules, under PROFILER.
 
 That is plain, torch, or stack for torch.profiler with stacks. For each round it prints the
 nanoseconds for an operator: while recording, and with the profiler's stop and export.
@@ -13,16 +13,17 @@ import gpu
 import torch
 
 
-class Model(torch.nn.Module):
+class Loop(torch.nn.Module):
     def forward(self, values: torch.Tensor) -> None:
         for _ in range(250):
             # relu calls clamp_min, so this is four operators, one of them nested.
             (values + values).relu().neg()
 
 
-def main(profiler: str, count: int) -> None:
+def main(work: str, profiler: str, count: int) -> None:
     gpu.launch()
-    model, values = Model(), torch.ones(4)
+    modules = torch.nn.Sequential(*(torch.nn.ReLU() for _ in range(500)))
+    model, values = Loop() if work == "loop" else modules, torch.ones(4)
     cpu = [torch.profiler.ProfilerActivity.CPU]
     for _ in sys.stdin:
         profile = torch.profiler.profile(activities=cpu, with_stack=profiler == "stack")
@@ -38,4 +39,4 @@ def main(profiler: str, count: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    main(sys.argv[1], sys.argv[2], int(sys.argv[3]))

@@ -18,10 +18,10 @@ struct Contender {
 }
 
 impl Contender {
-    fn start(profiler: &str, sources: Option<&str>, count: u64) -> Result<Contender> {
+    fn start(work: &str, profiler: &str, sources: Option<&str>, count: u64) -> Result<Contender> {
         let program = paths::workspace().join("bench/programs/operators.py");
         let job = Job::new(python::TORCH.python()?).args(["-B".into(), program]);
-        let job = job.args([profiler, &count.to_string()]).beside_pytorch().time_limit(3600);
+        let job = job.args([work, profiler, &count.to_string()]).beside_pytorch().time_limit(3600);
         let job = job.env("PYTHONPATH", paths::workspace().join("tests/jobs"));
         let mut job = match sources {
             Some(sources) => job.env("KERNTAPE_TRACE", sources),
@@ -64,8 +64,10 @@ impl Contender {
 }
 
 pub fn operators() -> Result<()> {
-    for (count, rounds) in [(10_000, 61), (100_000, 15)] {
-        let start = |profiler, sources| Contender::start(profiler, sources, count);
+    for (work, count, rounds) in
+        [("loop", 10_000, 101), ("loop", 100_000, 15), ("modules", 10_000, 101)]
+    {
+        let start = |profiler, sources| Contender::start(work, profiler, sources, count);
         let mut all = [
             start("plain", None)?,
             start("plain", Some("default"))?,
@@ -83,12 +85,12 @@ pub fn operators() -> Result<()> {
         let [_, agent, ..] = all;
         let writing = agent.finish(count * rounds as u64)?;
 
-        let row = |work: &str, ours: &Sample, more: f64, peer: (&str, &Sample), share: f64| {
+        let row = |what: &str, ours: &Sample, more: f64, peer: (&str, &Sample), share: f64| {
             let ratio = peer.1.median() / (ours.median() + more);
             let more = if more > 0.0 { format!(", and {more:.0} at exit") } else { String::new() };
             print_row(
                 &format!(
-                    "{work}: rounds of {}k, at {:.0} ns untraced",
+                    "{what}: {work}, rounds of {}k, at {:.0} ns untraced",
                     count / 1000,
                     plain.median()
                 ),
@@ -133,10 +135,17 @@ pub fn nvtx() -> Result<()> {
         print_row(
             &format!("One NVTX range: {bursts}k"),
             &format!("{ours:.0} ns, {added:.0} more"),
-            &format!("an empty back end: {empty:.1} ns"),
+            &format!("an empty back end: {empty:.1} ns; two counter reads: {:.0}", counter_reads()),
             "40 ns more",
             added <= 40.0,
         );
     }
     Ok(())
+}
+
+/// The nanoseconds for two readings of the CPU's counter, which no range can do without.
+fn counter_reads() -> f64 {
+    let (clock, started) = (quanta::Clock::new(), std::time::Instant::now());
+    (0..2_000_000).for_each(|_| _ = std::hint::black_box(clock.raw()));
+    started.elapsed().as_secs_f64() * 1e3
 }

@@ -18,10 +18,12 @@ use worker::{Stop, Worker};
 pub use worker::{leave_descriptor_table, wait_my_turn};
 
 /// Runs `work`. The first panic costs one line on stderr.
+#[inline]
 pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
     catch(work).map_err(|fault| report(&fault)).ok()
 }
 
+#[cold]
 fn report(fault: &str) {
     static HAS_REPORTED: AtomicBool = AtomicBool::new(false);
     if !HAS_REPORTED.swap(true, Relaxed) {

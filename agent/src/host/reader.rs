@@ -1,5 +1,6 @@
 //! The pipeline's side of the threads' logs.
 
+use std::borrow::Cow;
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -43,7 +44,7 @@ struct Decoder {
     site_names: Vec<Option<NameId>>,
     /// The token and time of each span that ended on another thread than its own.
     foreign_ends: Vec<(u64, u64)>,
-    encoded: Vec<u8>,
+    encoded: Vec<[u8; 8]>,
     lost: u64,
 }
 
@@ -167,10 +168,9 @@ impl Decoder {
                 Entry::Named { kind, spelling, name_bytes, field_bytes } => {
                     let padded = name_bytes.next_multiple_of(size_of::<u64>() as u32);
                     let bytes = self.take_bytes(&mut words, padded + field_bytes);
-                    let name = String::from_utf8_lossy(&bytes[..name_bytes as usize]);
-                    let fields = (field_bytes > 0).then(|| {
-                        dictionary.name(&String::from_utf8_lossy(&bytes[padded as usize..]))
-                    });
+                    let name = text(&bytes[..name_bytes as usize]);
+                    let fields = (field_bytes > 0)
+                        .then(|| dictionary.name(&text(&bytes[padded as usize..])));
                     match (spelling == Spelling::Nvtx).then(|| RangeName::split(&name)).flatten() {
                         None => (kind, dictionary.name(&name), fields),
                         Some(range) => {
@@ -214,8 +214,8 @@ impl Decoder {
         let taken;
         (taken, *words) = words.split_at(bytes.div_ceil(size_of::<u64>()));
         self.encoded.clear();
-        self.encoded.extend(taken.iter().flat_map(|word| word.load(Relaxed).to_le_bytes()));
-        &self.encoded[..bytes]
+        self.encoded.extend(taken.iter().map(|word| word.load(Relaxed).to_le_bytes()));
+        &self.encoded.as_flattened()[..bytes]
     }
 
     #[inline]
@@ -226,6 +226,12 @@ impl Decoder {
         self.site_names.resize(self.site_names.len().max(site as usize + 1), None);
         *self.site_names[site as usize].insert(dictionary.name(site::name(site)))
     }
+}
+
+/// The lossy check alone is several times slower, and was a third of the work on an operator.
+#[inline]
+fn text(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 /// `None` for an operator of `emit_nvtx` that PyTorch's callback has just begun too. That gets its fields.

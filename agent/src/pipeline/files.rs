@@ -30,8 +30,12 @@ impl Files {
         }
     }
 
+    pub(super) fn holds_too_many(&self) -> bool {
+        self.early.as_ref().is_some_and(|early| early.len() > MAX_EARLY_EVENTS)
+    }
+
     /// Open spans are kept, as the tape would otherwise lack them until they end.
-    fn forget_early(&mut self, shared: &Shared) {
+    pub(super) fn forget_early(&mut self, shared: &Shared) {
         let Some(early) = &mut self.early else { return };
         let ended: FxHashSet<_> =
             early.spans.iter().filter(|it| it.end != UNFINISHED).map(|it| it.opened()).collect();
@@ -47,10 +51,8 @@ impl Files {
         by: &mut Renumbering,
         from: &Dictionary,
         to: &mut Dictionary,
-        shared: &Shared,
     ) {
         self.tape.renumber(by, from, to);
-        self.forget_early(shared);
         self.early.iter_mut().for_each(|early| by.apply(early, from, to));
     }
 
@@ -64,9 +66,6 @@ impl Files {
         if let Some(early) = &mut self.early {
             if batch.calls.is_empty() && batch.device.is_empty() && !has_lost_gpu_records(shared) {
                 early.append(batch.clone());
-                if early.len() > MAX_EARLY_EVENTS {
-                    self.forget_early(shared);
-                }
                 return;
             }
             self.stop_waiting(dictionary, shared, disk);

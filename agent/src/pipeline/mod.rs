@@ -183,12 +183,20 @@ impl Pipeline {
         if let Some(store) = &mut self.store {
             store.push(&self.batch);
         }
+        let is_dictionary_full = self.dictionary.bytes() > self.dictionary_limit;
         if let Some(files) = &mut self.files {
             self.host.announce(&mut self.batch);
             files.push(&self.batch, &self.dictionary, &self.shared, &self.disk);
+            if is_dictionary_full || files.holds_too_many() {
+                // The GPU may be in use already, with its first records still on their way.
+                if self.exchange.is_some_and(|it| !it.lent().is_empty() || it.backlog() > 0) {
+                    files.stop_waiting(&self.dictionary, &self.shared, &self.disk);
+                }
+                files.forget_early(&self.shared);
+            }
         }
         self.batch.clear();
-        if self.dictionary.bytes() > self.dictionary_limit {
+        if is_dictionary_full {
             self.renew_dictionary();
         }
     }
@@ -225,7 +233,7 @@ impl Pipeline {
     fn renew_dictionary(&mut self) {
         let (full, mut by) = (mem::take(&mut self.dictionary), Renumbering::default());
         if let Some(files) = &mut self.files {
-            files.renumber(&mut by, &full, &mut self.dictionary, &self.shared);
+            files.renumber(&mut by, &full, &mut self.dictionary);
         }
         self.host.renumber(&mut by, &full, &mut self.dictionary);
         self.decoder.move_to(&mut self.dictionary);

@@ -99,6 +99,13 @@ fn a_process_that_uses_no_gpu_leaves_no_file_and_another_back_end_is_left_alone(
 
 #[test]
 #[ignore = "full: needs NVIDIA's headers"]
+fn ranges_are_kept_while_cupti_still_has_the_first_records() {
+    let code = "gpu.enqueue(1, 2 * 10**9); nvtx.distinct_names(0, 200_000)";
+    assert_eq!(job(code).succeed().trace().count("user_annotation"), 200_000);
+}
+
+#[test]
+#[ignore = "full: needs NVIDIA's headers"]
 fn millions_of_distinct_names_leave_memory_flat() {
     let code = "import resource; launch()\n\
         for million in range(3):\n \

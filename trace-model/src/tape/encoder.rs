@@ -19,7 +19,7 @@ use crate::{Dictionary, Events, ProcessInfo, Renumbering, Span, Totals, UNFINISH
 #[derive(Default)]
 pub struct Encoder {
     segment: Segment,
-    open_spans: IndexSet<Span>,
+    open_spans: IndexSet<Span, rustc_hash::FxBuildHasher>,
     totals: Totals,
     events_before: u64,
     raw: ColumnWriter,

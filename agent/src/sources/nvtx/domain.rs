@@ -1,7 +1,6 @@
 //! What a job registers. NVTX's handles can be used at any later time, so none of it is freed.
 
 use std::ffi::{CStr, CString};
-use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
@@ -11,9 +10,9 @@ use super::payload::Schemas;
 use crate::guest::PerProcess;
 
 /// Its lists are read without a lock.
-#[derive(Default)]
 pub struct Domain {
     pub name: Option<String>,
+    pub is_nccl: bool,
     /// The fields of a range that has only this domain.
     pub fields: String,
     categories: boxcar::Vec<(u32, String)>,
@@ -21,9 +20,16 @@ pub struct Domain {
 }
 
 impl Domain {
+    const fn new() -> Domain {
+        let categories = boxcar::Vec::new();
+        let schemas = Schemas::new();
+        Domain { name: None, is_nccl: false, fields: String::new(), categories, schemas }
+    }
+
     /// For the null handle.
+    #[inline]
     pub fn unnamed() -> &'static Domain {
-        static UNNAMED: LazyLock<Domain> = LazyLock::new(Domain::default);
+        static UNNAMED: Domain = Domain::new();
         &UNNAMED
     }
 
@@ -32,7 +38,12 @@ impl Domain {
         let known = NAMED.iter().find(|(_, domain)| domain.name.as_ref() == Some(&name));
         let add = || {
             let fields = json!({"domain": name}).to_string();
-            NAMED.push(Domain { name: Some(name), fields, ..Domain::default() })
+            NAMED.push(Domain {
+                is_nccl: name == super::nccl::DOMAIN,
+                name: Some(name),
+                fields,
+                ..Domain::new()
+            })
         };
         &NAMED[known.map_or_else(add, |(index, _)| index)]
     }

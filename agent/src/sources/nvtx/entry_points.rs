@@ -63,6 +63,7 @@ pub fn payload_extension() -> Table {
 macro_rules! entry_points {
     ($(fn $name:ident$(<$kind:ident>)?($($argument:tt: $type:ty),*) $(-> $result:ty)? $body:block)*) => {$(
         #[allow(unused_unsafe)]
+        #[inline]
         unsafe extern "C" fn $name$(<const $kind: u32>)?($($argument: $type),*) $(-> $result)? {
             // SAFETY: pointers are null or valid for the call, and handles are ones that we gave.
             contain(|| unsafe { $body }).unwrap_or_default()

@@ -27,7 +27,6 @@ struct Entry {
     offset: usize,
 }
 
-#[derive(Default)]
 pub struct Schemas(boxcar::Vec<(u64, Vec<Entry>)>);
 
 impl Number {
@@ -72,6 +71,10 @@ impl Number {
 }
 
 impl Schemas {
+    pub const fn new() -> Schemas {
+        Schemas(boxcar::Vec::new())
+    }
+
     /// Returns the schema's id. Of its entries, only single numbers at known places are kept.
     ///
     /// # Safety

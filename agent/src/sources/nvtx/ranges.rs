@@ -59,14 +59,19 @@ static EARLY_STARTS: PerProcess<Mutex<Vec<(u64, Range)>>> = PerProcess::new();
 
 impl Event<'_> {
     /// Passes on its name and its fields.
-    #[inline]
+    #[inline(always)]
     fn spell<T>(self, to: impl FnOnce(&[u8], &[u8]) -> T) -> T {
-        let Event { domain, name, category, mut values } = self;
-        if domain.name.as_deref() == Some(nccl::DOMAIN) {
-            values = nccl::describe(&name, values);
+        if self.category == 0 && self.values.is_empty() && !self.domain.is_nccl {
+            return to(&self.name, self.domain.fields.as_bytes());
         }
-        if category == 0 && values.is_empty() {
-            return to(&name, domain.fields.as_bytes());
+        self.spell_with_values(to)
+    }
+
+    #[inline(never)]
+    fn spell_with_values<T>(self, to: impl FnOnce(&[u8], &[u8]) -> T) -> T {
+        let Event { domain, name, category, mut values } = self;
+        if domain.is_nccl {
+            values = nccl::describe(&name, values);
         }
         let mut fields = domain.name.iter().fold(Fields::new(), |it, name| it.with("domain", name));
         if category != 0 {
@@ -79,7 +84,7 @@ impl Event<'_> {
         to(&name, fields.into_json().as_deref().unwrap_or_default().as_bytes())
     }
 
-    #[inline]
+    #[inline(always)]
     fn open(self) -> Range {
         self.spell(|name, fields| match Sources::NVTX.is_active() {
             true => Range::Begun(host::begin(SpanKind::UserDefined, Spelling::Nvtx, name, fields)),
@@ -96,7 +101,7 @@ impl Range {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn close(self) {
         if let Range::Begun(token) = self {
             host::end(token);
@@ -105,7 +110,7 @@ impl Range {
 }
 
 impl Stack {
-    #[inline]
+    #[inline(always)]
     fn catch_up(&mut self) {
         if self.has_early && Sources::NVTX.is_active() {
             self.has_early = false;
@@ -113,13 +118,13 @@ impl Stack {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn top(&self, domain: &Domain) -> Option<usize> {
         self.pushed.iter().rposition(|pushed| ptr::eq(pushed.domain, domain))
     }
 }
 
-#[inline]
+#[inline(always)]
 fn with_stack<T>(change: impl FnOnce(&mut Stack) -> Option<T>) -> Option<T> {
     STACK.try_with(|stack| change(&mut *stack.try_borrow_mut().ok()?)).ok()?
 }
@@ -143,7 +148,7 @@ pub fn mark(event: Event) {
 }
 
 /// Returns the range's level.
-#[inline]
+#[inline(always)]
 pub fn push(event: Event) -> Option<c_int> {
     with_stack(|stack| {
         if stack.pushed.len() == MAX_DEPTH {
@@ -162,7 +167,7 @@ pub fn push(event: Event) -> Option<c_int> {
 }
 
 /// Returns the range's level.
-#[inline]
+#[inline(always)]
 pub fn pop(domain: &Domain) -> Option<c_int> {
     with_stack(|stack| {
         if stack.too_deep > 0 {
