@@ -1,6 +1,7 @@
-"""Trains MODEL on CPU tensors and prints its losses. With a TRACE, torch.profiler writes that."""
+"""Trains MODEL on CPU tensors and prints its losses. TREE gets torch.profiler's operators."""
 
 import contextlib
+import json
 import sys
 
 import gpu
@@ -54,16 +55,24 @@ def transformer():
     return model, torch.randint(100, (24, 8))
 
 
-def main(name, trace=None):
+def paths(events, above=""):
+    """From the profiler's own tree, as older releases round the times in their traces."""
+    for event in events:
+        number = getattr(event.extra_fields, "sequence_number", -1)
+        yield above + event.name, number if number >= 0 else None
+        yield from paths(event.children, f"{above}{event.name}/")
+
+
+def main(name, tree=None):
     torch.manual_seed(0)
     torch.set_num_threads(1)
     gpu.launch(0)
     model, inputs = globals()[name]()
     samples = torch.utils.data.TensorDataset(inputs, torch.randint(10, (24,)))
-    loader = torch.utils.data.DataLoader(samples, batch_size=4, num_workers=2)
+    loader = torch.utils.data.DataLoader(samples, batch_size=4, num_workers=1)
     optimizer = torch.optim.AdamW(model.parameters())
     cpu = [torch.profiler.ProfilerActivity.CPU]
-    profiler = torch.profiler.profile(activities=cpu) if trace else contextlib.nullcontext()
+    profiler = torch.profiler.profile(activities=cpu) if tree else contextlib.nullcontext()
     with profiler, torch.profiler.record_function("epoch"):
         for batch, labels in loader:
             loss = nn.functional.cross_entropy(Launch.apply(model(batch)), labels)
@@ -72,8 +81,10 @@ def main(name, trace=None):
             optimizer.step()
             print(loss.item().hex())
     gpu.wait()
-    if trace:
-        profiler.export_chrome_trace(trace)
+    if tree:
+        roots = profiler.profiler.kineto_results.experimental_event_tree()
+        with open(tree, "w") as file:
+            json.dump(list(paths(roots)), file)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Trace {
     pub kerntape: Value,
@@ -40,22 +40,6 @@ pub struct Event {
 impl Trace {
     pub fn read(path: &Path) -> Trace {
         serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
-    }
-
-    /// One of torch.profiler's, of which only the slices are kept.
-    pub fn read_kineto(path: &Path) -> Trace {
-        let mut trace: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
-        let slices = trace["traceEvents"].as_array_mut().unwrap();
-        slices.retain(|event| event["ph"] == "X" && event["tid"].is_u64());
-        for slice in slices.iter_mut() {
-            for key in ["ts", "dur"] {
-                let nanoseconds = |whole: i64| whole * 1000;
-                let rounded = || (slice[key].as_f64().unwrap() * 1e3).round() as i64;
-                slice[key] = slice[key].as_i64().map_or_else(rounded, nanoseconds).into();
-            }
-        }
-        let trace_events = serde_json::from_str(&trace["traceEvents"].to_string()).unwrap();
-        Trace { trace_events, ..Trace::default() }
     }
 
     pub fn in_order(&self, category: &str) -> Vec<&Event> {

@@ -34,7 +34,14 @@ pub fn run(args: &Args) -> Result<()> {
     let mut command = cargo_test();
     if args.release_checks {
         let filter = format!("{RELEASE_CHECKS}{}", args.filter.as_deref().unwrap_or_default());
-        return process::run(command.args(["--tests", "--", "--ignored", "--nocapture", &filter]));
+        return process::run(command.args([
+            "--tests",
+            "--",
+            "--ignored",
+            "--nocapture",
+            "--test-threads=1",
+            &filter,
+        ]));
     }
     command.arg("--").args(&args.filter);
     let lacks_corpus = args.full && env::var_os(paths::CORPUS_VARIABLE).is_none();

@@ -5,7 +5,6 @@ use std::fs;
 use std::path::Path;
 
 use kerntape_tests::Job;
-use kerntape_tests::trace::Trace;
 use serde_json::{Value, json};
 use xtask::{paths, python};
 
@@ -16,15 +15,13 @@ fn job(code: &str) -> Job {
 }
 
 /// How often each operator or range lies under each path from "epoch" down, by sequence number.
-fn tree(trace: &Trace, sequence: impl Fn(&Value) -> &Value) -> BTreeMap<String, usize> {
+fn tree(operators: impl IntoIterator<Item = (String, Value)>) -> BTreeMap<String, usize> {
     let mut counts = BTreeMap::new();
-    for (path, event) in trace.paths(&["cpu_op", "user_annotation"]) {
-        if path.starts_with("epoch") {
-            // torch.profiler copies a backward node's number to the range around it afterwards.
-            let is_copy = event.name.starts_with("autograd::engine");
-            let number = if is_copy { &Value::Null } else { sequence(&event.args) };
-            *counts.entry(format!("{path} {number}")).or_default() += 1;
-        }
+    for (path, number) in operators.into_iter().filter(|(path, _)| path.starts_with("epoch")) {
+        // torch.profiler copies a backward node's number to the range around it afterwards.
+        let is_copy = path.rsplit('/').next().unwrap().starts_with("autograd::engine");
+        let number = if is_copy { Value::Null } else { number };
+        *counts.entry(format!("{path} {number}")).or_default() += 1;
     }
     counts
 }
@@ -42,10 +39,12 @@ pub fn assert_like_torch_profiler(python: &Path, model: &str) {
     assert_eq!((ours.messages().len(), ours.files("").len()), (1, 2), "{}", ours.stderr);
 
     let trace = ours.trace();
-    let mut found = tree(&trace, |args| &args["fields"]["Sequence number"]);
+    let paths = trace.paths(&["cpu_op", "user_annotation"]).into_iter();
+    let mut found =
+        tree(paths.map(|(path, it)| (path, it.args["fields"]["Sequence number"].clone())));
     found.retain(|path, _| !path.contains("Python GC"));
-    let reference = Trace::read_kineto(&theirs.root().join("theirs.json"));
-    let expected = tree(&reference, |args| &args["Sequence number"]);
+    let reference = fs::read(theirs.root().join("theirs.json")).unwrap();
+    let expected = tree(serde_json::from_slice::<Vec<_>>(&reference).unwrap());
     let only_in = |one: &BTreeMap<_, _>, other: &BTreeMap<_, _>| {
         format!(
             "{:#?}",

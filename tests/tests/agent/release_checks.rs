@@ -36,7 +36,7 @@ fn a_billion_records_leave_memory_threads_and_descriptors_flat() {
     const RECORDS: u64 = 1_000_000_000;
     let job =
         replay(500, RECORDS, "inf").env("KERNTAPE_KEEP", "64MiB").env("KERNTAPE_NO_JSON", "1");
-    let mut job = job.time_limit(3600);
+    let mut job = job.env("KERNTAPE_TRACE", "cuda").time_limit(3600);
     let mut child = job.command.spawn().unwrap();
     let mut samples = Vec::new();
     while child.try_wait().unwrap().is_none() {
@@ -45,22 +45,22 @@ fn a_billion_records_leave_memory_threads_and_descriptors_flat() {
     }
     assert!(child.wait().unwrap().success());
 
-    // Medians, as the backlog comes and goes with the machine's load.
-    let median = |samples: &[[usize; 3]]| {
-        [0, 1, 2].map(|figure| {
-            let mut values: Vec<_> = samples.iter().map(|sample| sample[figure]).collect();
-            *values.select_nth_unstable(samples.len() / 2).1
-        })
+    // The backlog comes and goes with the machine's load, and a leak would raise the floor.
+    let floor = |samples: &[[usize; 3]]| {
+        [0, 1, 2].map(|figure| samples.iter().map(|sample| sample[figure]).min().unwrap())
     };
-    let quarter = samples.len() / 4;
-    let (early, late) = (median(&samples[..quarter]), median(&samples[3 * quarter..]));
-    println!("KiB, threads and descriptors: {early:?} in the first quarter, {late:?} in the last");
+    let running = &samples[2..samples.len() - 2];
+    let (early, late) = running.split_at(running.len() / 2);
+    let (early, late) = (floor(early), floor(late));
+    println!("KiB, threads and descriptors: {early:?} in the first half, {late:?} in the second");
     assert!(late[0] < early[0] + (8 << 10) && late[1..] == early[1..]);
 
     let tape = inspect::open(&[job.root().join("out")]).unwrap().processes.remove(0);
     let losses = tape.info().losses;
     println!("{losses:?}");
-    assert_eq!(tape.totals().unwrap().events + losses.pipeline_behind, RECORDS);
+    // The agent's own call for the device's name can be in a buffer that is dropped.
+    let counted = tape.totals().unwrap().events + losses.pipeline_behind;
+    assert!((RECORDS..=RECORDS + 1).contains(&counted), "{counted}");
 }
 
 #[test]
