@@ -115,18 +115,19 @@ impl Recording {
         times: RangeInclusive<u64>,
         visit: impl FnMut(&Dictionary, &Window) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        self.try_windows(times, visit)
+        self.try_windows(times, Builder::default(), visit)
     }
 
     pub(crate) fn try_windows<E: From<Error>>(
         &self,
         times: RangeInclusive<u64>,
+        builder: Builder,
         mut visit: impl FnMut(&Dictionary, &Window) -> Result<(), E>,
     ) -> Result<(), E> {
         let (dictionary, window) = match &self.body {
             Body::Trace(trace) => (trace.dictionary(), trace.window()),
             Body::Whole(parts) => (&parts.1, &parts.2),
-            Body::Tape(tape) => return self.play(tape, times, visit),
+            Body::Tape(tape) => return self.play(tape, times, builder, visit),
         };
         if times == ALL_TIME {
             return visit(dictionary, window);
@@ -142,12 +143,13 @@ impl Recording {
         &self,
         tape: &MappedTape,
         times: RangeInclusive<u64>,
+        builder: Builder,
         mut visit: impl FnMut(&Dictionary, &Window) -> Result<(), E>,
     ) -> Result<(), E> {
         let (sender, windows) = mpsc::sync_channel(1);
         let decode = move || {
             let mut follower = Follower::default();
-            tape.borrow_dependent().owned_windows(times, |dictionary, window| {
+            tape.borrow_dependent().owned_windows(times, builder, |dictionary, window| {
                 tape.release();
                 // Once the visitor has stopped, nobody looks at this error.
                 let is_sent = sender.send((follower.news(dictionary), window)).is_ok();

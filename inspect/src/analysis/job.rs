@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use trace_model::steps::{Rule, Survey};
 use trace_model::tape::Damage;
-use trace_model::tree::{Bounds, Window};
+use trace_model::tree::{Bounds, Builder, Window};
 use trace_model::{Dictionary, ProcessInfo, Totals};
 
 use super::Scope;
@@ -79,11 +79,12 @@ impl Source for Recording {
         // Only a tape is quicker to read in part.
         let times = if self.totals().is_some() { times } else { ALL_TIME };
         let mut is_stopped = false;
-        let played = self.windows(times, |dictionary, window| {
-            is_stopped = visit(dictionary, window).is_break();
-            let stop = || Cause::Io(ErrorKind::Interrupted.into()).at(self.path());
-            if is_stopped { Err(stop()) } else { Ok(()) }
-        });
+        let played =
+            self.try_windows::<Error>(times, Builder::without_lanes(), |dictionary, window| {
+                is_stopped = visit(dictionary, window).is_break();
+                let stop = || Cause::Io(ErrorKind::Interrupted.into()).at(self.path());
+                if is_stopped { Err(stop()) } else { Ok(()) }
+            });
         if is_stopped { Ok(()) } else { played }
     }
 }

@@ -67,9 +67,9 @@ impl Rollup {
         }
 
         for row in window.span_rows().rev() {
-            let (span, mut sum) = (window.span(row), below[row]);
-            let mut passed_up = sum;
+            let mut passed_up = below[row];
             if is_member(row) {
+                let (span, mut sum) = (window.span(row), passed_up);
                 let key = || (span.thread, span.start, scene.roles[row].label, depths[row]);
                 let nested_ns = length(span).filter(|_| row < own).unwrap_or(0);
                 passed_up = Below { nested_ns, self_gpu_ns: 0, ..passed_up };
@@ -83,7 +83,9 @@ impl Rollup {
                     self.carried.entry(key()).or_default().add(sum);
                 }
             }
-            if let Some(parent) = window.span_parent(row) {
+            if passed_up != Below::default()
+                && let Some(parent) = window.span_parent(row)
+            {
                 below[parent].add(passed_up);
             }
         }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rayon::prelude::*;
 use regex_lite::Regex;
-use trace_model::tree::{Bounds, Window};
+use trace_model::tree::{Bounds, Builder, Window};
 use trace_model::{Call, DeviceEvent, Dictionary, ProcessInfo};
 
 use super::Failure;
@@ -205,7 +205,7 @@ impl<'a> Part<'a> {
                 from..=steps.iter().map(Step::done_ns).fold(0, u64::max)
             }
         };
-        self.recording.try_windows(times, |dictionary, window| {
+        self.recording.try_windows(times, Builder::default(), |dictionary, window| {
             if self.steps.is_none() && self.shift_ns == 0 {
                 return counted(dictionary, window);
             }

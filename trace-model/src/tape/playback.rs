@@ -24,13 +24,16 @@ impl Tape<'_> {
         times: RangeInclusive<u64>,
         mut consume: impl FnMut(&Dictionary, &Window) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.owned_windows(times, |dictionary, window| consume(dictionary, &window))
+        self.owned_windows(times, Builder::default(), |dictionary, window| {
+            consume(dictionary, &window)
+        })
     }
 
-    /// [`Tape::windows`], for a consumer that keeps them.
+    /// [`Tape::windows`], for a consumer that keeps them. `builder` must be new.
     pub fn owned_windows<E: From<Error>>(
         &self,
         times: RangeInclusive<u64>,
+        mut builder: Builder,
         mut consume: impl FnMut(&Dictionary, Window) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut cut = Cut { times, open_spans: FxHashMap::default() };
@@ -42,7 +45,7 @@ impl Tape<'_> {
             })
             .collect();
 
-        let (mut builder, mut dictionary) = (Builder::default(), Dictionary::default());
+        let mut dictionary = Dictionary::default();
         // Nothing that is kept ends before the range, so sealing there would yield nothing.
         let (mut unsealed, mut sealed_at) = (0, *cut.times.start());
         let mut window_events = FIRST_WINDOW_EVENTS;

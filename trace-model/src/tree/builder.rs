@@ -29,12 +29,18 @@ pub struct Builder {
     queued: Vec<(u64, Events)>,
     carried: Events,
     lanes: Lanes,
+    skips_lanes: bool,
     sealed_at: u64,
 }
 
 impl Builder {
     pub fn with_bounds(bounds: Bounds) -> Builder {
         Builder { bounds, ..Builder::default() }
+    }
+
+    /// Faster, but its windows are not for a Chrome trace: slices that partly overlap get no lanes.
+    pub fn without_lanes() -> Builder {
+        Builder { skips_lanes: true, ..Builder::default() }
     }
 
     /// The trees of a whole trace, as one window.
@@ -100,7 +106,10 @@ impl Builder {
             memory: nest::point_parents(spans, memory.iter().map(|e| (e.thread, e.time))),
             supplements: nest::point_parents(spans, supplements.iter().map(|e| (e.thread, e.time))),
         };
-        let displaced = self.lanes.place(&events, dictionary, time);
+        let displaced = match self.skips_lanes {
+            true => Default::default(),
+            false => self.lanes.place(&events, dictionary, time),
+        };
         let times = self.sealed_at..time.max(self.sealed_at);
         self.sealed_at = times.end;
         let (continuing, waiting_calls) = (Vec::new(), Vec::new());
