@@ -148,10 +148,9 @@ fn try_to_start(options: &Options, process: ProcessInfo) -> Result<Recorder, Str
 
 extern "C" fn finish() {
     contain(|| {
-        let recorder = AGENT.get().recorder.lock().take()?;
-        recorder.finish();
-        // The job's other threads may still be writing spans.
-        mem::forget(recorder);
+        // The job's other threads may still be writing spans, and dropping it after a panic would
+        // close the tape ahead of its last records.
+        mem::ManuallyDrop::new(AGENT.get().recorder.lock().take()?).finish();
         Some(())
     });
 }

@@ -112,6 +112,6 @@ pub fn run(seeds: impl Iterator<Item = u64> + Clone + Send) {
 
 #[test]
 fn mixed_faults_harm_no_job_and_lose_nothing_unmarked() {
-    // In 1513 CUPTI refuses to stop while another thread launches.
-    run((0..40).chain([1513]));
+    // In 1234 the exit panics, and in 1513 CUPTI refuses to stop while another thread launches.
+    run((0..40).chain([1234, 1513]));
 }
