@@ -1,15 +1,16 @@
 """Has torch.profiler record EVENTS operators, and times its stop and its export to TRACE."""
 
 import json
-import resource
 import sys
 import time
+from pathlib import Path
 
 import torch
 
 
 def peak_mib() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # Not `ru_maxrss`, which starts from the parent's peak.
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 def main(events: int, trace: str) -> None:

@@ -107,9 +107,11 @@ fn ranges_are_kept_while_cupti_still_has_the_first_records() {
 #[test]
 #[ignore = "full: needs NVIDIA's headers"]
 fn millions_of_distinct_names_leave_memory_flat() {
-    let code = "import resource; launch()\n\
+    // Not `ru_maxrss`, which starts from the peak of the process that runs the tests.
+    let code = "launch()\n\
         for million in range(3):\n \
-            nvtx.distinct_names(million * 10**6, 10**6); print(resource.getrusage(0).ru_maxrss >> 10)";
+            nvtx.distinct_names(million * 10**6, 10**6)\n \
+            print(int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) >> 10)";
     let outcome = job(code).env("KERNTAPE_NO_JSON", "1").succeed();
     let peaks: Vec<u64> = outcome.stdout.lines().flat_map(str::parse).collect();
     assert!(peaks[2] <= peaks[0] + 24 && peaks[2] < 110, "{peaks:?} MiB");
