@@ -26,19 +26,25 @@ pub fn this_process() -> ProcessInfo {
     .into_iter()
     .filter_map(|name| Some((name.to_owned(), env::var(name).ok()?)))
     .collect();
-    let number =
-        |names: &[&str]| names.iter().find_map(|&name| environment.get(name)?.trim().parse().ok());
     ProcessInfo {
         pid: std::process::id().into(),
         host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
         command: command(),
-        rank: number(RANK),
+        rank: rank(),
         world_size: number(WORLD_SIZE),
         restart_count: number(RESTART_COUNT),
         start_ns: clock::now_ns(),
         environment,
         ..ProcessInfo::default()
     }
+}
+
+pub fn rank() -> Option<u32> {
+    number(RANK)
+}
+
+fn number(variables: &[&str]) -> Option<u32> {
+    variables.iter().find_map(|name| env::var(name).ok()?.trim().parse().ok())
 }
 
 /// The system's id, which CUPTI is asked to use too.

@@ -80,8 +80,11 @@ fn sources(options: &Options) -> Sources {
 
 /// Whether to serve NVTX in this process.
 pub fn takes_nvtx() -> bool {
-    let options = Options::from_env().0;
-    sources(&options).contains(Sources::NVTX) && options.records_rank(identity::this_process().rank)
+    records(&Options::from_env().0, Sources::NVTX)
+}
+
+fn records(options: &Options, source: Sources) -> bool {
+    sources(options).contains(source) && options.records_rank(identity::rank())
 }
 
 /// What to tell the user if the driver is set to start another tool.
@@ -188,8 +191,6 @@ fn keeps_cupti() -> bool {
     let is_in_play = !agent.job_went_on.load(Acquire) || recorder().is_some();
     IS_AGENT.load(Acquire) && !agent.handed_over.load(Acquire) && is_in_play && {
         let options = Options::from_env().0;
-        !options.handover
-            && sources(&options).contains(Sources::CUDA)
-            && options.records_rank(identity::this_process().rank)
+        !options.handover && records(&options, Sources::CUDA)
     }
 }

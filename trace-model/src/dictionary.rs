@@ -244,7 +244,7 @@ pub(crate) fn cached<T: Copy>(
 
 /// The entry of a cache by id, which grows to hold it.
 #[inline]
-pub(crate) fn slot<T>(cache: &mut Vec<Option<T>>, index: usize) -> &mut Option<T> {
+pub fn slot<T>(cache: &mut Vec<Option<T>>, index: usize) -> &mut Option<T> {
     if index >= cache.len() {
         cache.resize_with(index + 1, || None);
     }

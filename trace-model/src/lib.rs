@@ -23,7 +23,7 @@ pub mod tree;
 mod work;
 
 pub use demangle::demangle;
-pub use dictionary::{ApiId, Dictionary, Follower, NameId, NewEntries, Renumbering, WorkId};
+pub use dictionary::{ApiId, Dictionary, Follower, NameId, NewEntries, Renumbering, WorkId, slot};
 pub use event::{
     Api, ApiDomain, Call, DeviceEvent, Enqueues, Events, MemoryEvent, Span, Supplement, UNFINISHED,
 };

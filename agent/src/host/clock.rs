@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 
+use super::counter::Counter;
 use crate::clock::now_ns;
 
 /// A few seconds' worth for a pipeline that is busy, and more for one that is not.
@@ -40,13 +41,13 @@ impl Stretch {
 }
 
 pub struct Timeline {
-    clock: &'static quanta::Clock,
+    clock: Counter,
     readings: VecDeque<Reading>,
     last_used: Stretch,
 }
 
 impl Timeline {
-    pub fn new(clock: &'static quanta::Clock) -> Timeline {
+    pub fn new(clock: Counter) -> Timeline {
         let readings = VecDeque::from([read_both(clock)]);
         Timeline { clock, readings, last_used: Stretch::default() }
     }
@@ -80,9 +81,9 @@ impl Timeline {
 }
 
 /// Takes the try that was least disturbed.
-fn read_both(clock: &quanta::Clock) -> Reading {
+fn read_both(clock: Counter) -> Reading {
     let tries = (0..TRIES_PER_READING).map(|_| {
-        let (before, ns, after) = (clock.raw(), now_ns(), clock.raw());
+        let (before, ns, after) = (clock.read(), now_ns(), clock.read());
         (after.abs_diff(before), Reading { ticks: before.midpoint(after), ns })
     });
     tries.min_by_key(|&(width, _)| width).unwrap_or_default().1
@@ -94,7 +95,7 @@ mod tests {
 
     #[test]
     fn ticks_follow_a_clock_that_changes_its_rate() {
-        let mut timeline = Timeline::new(Box::leak(Box::new(quanta::Clock::mock().0)));
+        let mut timeline = Timeline::new(Counter::new());
         let readings = [(100, 5000), (300, 5100), (400, 5300)];
         timeline.readings = readings.map(|(ticks, ns)| Reading { ticks, ns }).into();
         let times = [200, 350, 100, 299, 0].map(|ticks| timeline.time(ticks));

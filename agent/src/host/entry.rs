@@ -7,9 +7,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Deserialize, Serialize};
-use trace_model::{SpanKind, Supplement};
+use trace_model::{SEQUENCE_NUMBER, SpanKind, Supplement};
 
-use super::Allocation;
+use super::{Allocation, recent};
 
 /// Over half an hour. A thread that has been quiet for longer begins a new chunk.
 pub const TICK_LIMIT: u64 = 1 << TICK_BITS;
@@ -17,8 +17,12 @@ const TICK_BITS: u32 = 43;
 const TAG_SHIFT: u32 = 62;
 pub const NEAR_LIMIT: u32 = 1 << (TAG_SHIFT - TICK_BITS);
 const KIND_BITS: u32 = 5;
+/// Above the kind: a bit for the spelling, two for the form, and then the slot.
+const FORM_SHIFT: u32 = KIND_BITS + 1;
+const SLOT_SHIFT: u32 = FORM_SHIFT + 2;
 pub const MAX_SITES: usize = (NEAR_LIMIT >> KIND_BITS) as usize;
 const _: () = assert!(SpanKind::ALL.len() <= 1 << KIND_BITS);
+const _: () = assert!(recent::SLOTS <= (NEAR_LIMIT >> SLOT_SHIFT) as usize);
 /// An entry with more after it is dropped and counted.
 pub const MAX_BYTES: usize = 1 << 20;
 
@@ -27,6 +31,13 @@ pub enum Spelling {
     Plain,
     /// The name may have more packed into it.
     Nvtx,
+}
+
+/// What ties a backward node of PyTorch's to its forward operator.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Tie {
+    pub sequence: u32,
+    pub forward_thread: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -39,6 +50,13 @@ pub enum Entry {
     NearEnd {
         back: u32,
     },
+    /// A begin or an instant with a recent name. A tie takes a second word.
+    Known {
+        kind: SpanKind,
+        spelling: Spelling,
+        slot: u32,
+        tie: Option<Tie>,
+    },
     /// The rest take a second word.
     End {
         token: u64,
@@ -50,6 +68,11 @@ pub enum Entry {
         name_bytes: u32,
         field_bytes: u32,
     },
+    /// The words that follow hold the slot's name from now on.
+    Name {
+        slot: u32,
+        bytes: u32,
+    },
     /// The words that follow hold a [`Record`].
     Record {
         bytes: u32,
@@ -57,17 +80,25 @@ pub enum Entry {
 }
 
 impl Entry {
-    #[inline]
+    #[inline(always)]
     pub fn pack(self, ticks: u64) -> (u64, Option<u64>) {
+        let pair = |low: u32, high: u32| u64::from(high) << u32::BITS | u64::from(low);
+        let named = |kind: SpanKind, spelling: Spelling, form: u32, slot: u32| {
+            slot << SLOT_SHIFT | form << FORM_SHIFT | (spelling as u32) << KIND_BITS | kind as u32
+        };
         let (tag, number, second) = match self {
             Entry::Begin { kind, site } => (0, site << KIND_BITS | kind as u32, None),
             Entry::NearEnd { back } => (1, back, None),
+            Entry::Known { kind, spelling, slot, tie } => {
+                let tie = tie.map(|tie| pair(tie.sequence, tie.forward_thread));
+                (2, named(kind, spelling, tie.is_some().into(), slot), tie)
+            }
             Entry::Named { kind, spelling, name_bytes, field_bytes } => {
-                let lengths = u64::from(field_bytes) << u32::BITS | u64::from(name_bytes);
-                (2, (spelling as u32) << KIND_BITS | kind as u32, Some(lengths))
+                (2, named(kind, spelling, 2, 0), Some(pair(name_bytes, field_bytes)))
             }
             Entry::End { token } => (3, 0, Some(token)),
             Entry::Record { bytes } => (3, 1, Some(bytes.into())),
+            Entry::Name { slot, bytes } => (3, 2, Some(pair(slot, bytes))),
         };
         (tag << TAG_SHIFT | u64::from(number) << TICK_BITS | ticks, second)
     }
@@ -76,6 +107,7 @@ impl Entry {
     #[inline]
     pub fn unpack(words: &mut &[AtomicU64]) -> Option<(Entry, u64)> {
         let mut next = || Some(words.split_off_first()?.load(Relaxed));
+        let pair = |word: u64| (word as u32, (word >> u32::BITS) as u32);
         let first = next()?;
         let number = (first >> TICK_BITS) as u32 % NEAR_LIMIT;
         let kind = || SpanKind::ALL[number as usize % (1 << KIND_BITS)];
@@ -83,22 +115,41 @@ impl Entry {
             (0, _) => Entry::Begin { kind: kind(), site: number >> KIND_BITS },
             (1, back) => Entry::NearEnd { back },
             (2, _) => {
-                let lengths = next()?;
-                Entry::Named {
-                    kind: kind(),
-                    spelling: if number >> KIND_BITS == 0 {
-                        Spelling::Plain
-                    } else {
-                        Spelling::Nvtx
-                    },
-                    name_bytes: lengths as u32,
-                    field_bytes: (lengths >> u32::BITS) as u32,
+                let (kind, slot) = (kind(), number >> SLOT_SHIFT);
+                let spelling =
+                    [Spelling::Plain, Spelling::Nvtx][(number >> KIND_BITS) as usize % 2];
+                match (number >> FORM_SHIFT) % 4 {
+                    0 => Entry::Known { kind, spelling, slot, tie: None },
+                    1 => {
+                        let (sequence, forward_thread) = pair(next()?);
+                        let tie = Some(Tie { sequence, forward_thread });
+                        Entry::Known { kind, spelling, slot, tie }
+                    }
+                    _ => {
+                        let (name_bytes, field_bytes) = pair(next()?);
+                        Entry::Named { kind, spelling, name_bytes, field_bytes }
+                    }
                 }
             }
             (_, 0) => Entry::End { token: next()? },
-            _ => Entry::Record { bytes: next()? as u32 },
+            (_, 1) => Entry::Record { bytes: next()? as u32 },
+            _ => {
+                let (slot, bytes) = pair(next()?);
+                Entry::Name { slot, bytes }
+            }
         };
         Some((entry, first % TICK_LIMIT))
+    }
+}
+
+impl Tie {
+    pub fn fields(self) -> String {
+        let sequence = format!(r#"{{"{SEQUENCE_NUMBER}":{}"#, self.sequence);
+        // PyTorch counts threads from 1, and nearly every job has one forward thread.
+        match self.forward_thread {
+            1 => sequence + "}",
+            thread => format!(r#"{sequence},"Fwd thread id":{thread}}}"#),
+        }
     }
 }
 

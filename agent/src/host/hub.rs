@@ -8,6 +8,7 @@ use std::thread::Thread;
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
+use super::counter::Counter;
 use super::entry::Tokens;
 use crate::guest::PerProcess;
 
@@ -54,7 +55,7 @@ type Channel<T> = (Sender<T>, Receiver<T>);
 
 pub struct Hub {
     pub(super) id: u32,
-    pub(super) clock: &'static quanta::Clock,
+    pub(super) clock: Counter,
     pid: u32,
     begun: Channel<Begun>,
     pool: Channel<Arc<Chunk>>,
@@ -68,11 +69,10 @@ impl Hub {
     /// Once the pipeline is `backlog_bytes` behind, new entries are dropped and counted.
     pub fn new(backlog_bytes: usize) -> Arc<Hub> {
         static NEXT_ID: AtomicU32 = AtomicU32::new(1);
-        static CLOCK: OnceLock<quanta::Clock> = OnceLock::new();
         let chunks = (backlog_bytes / CHUNK_BYTES).min(MAX_QUEUED_CHUNKS);
         let hub = Arc::new(Hub {
             id: NEXT_ID.fetch_add(1, Relaxed),
-            clock: CLOCK.get_or_init(quanta::Clock::new),
+            clock: Counter::new(),
             pid: std::process::id(),
             begun: crossbeam_channel::bounded(chunks),
             pool: crossbeam_channel::bounded(POOLED_CHUNKS),

@@ -8,8 +8,10 @@ use std::sync::{Arc, Weak};
 use trace_model::SpanKind;
 
 use super::Site;
-use super::entry::{Entry, MAX_BYTES, Record, Spelling, TICK_LIMIT, Tokens};
+use super::counter::Counter;
+use super::entry::{Entry, MAX_BYTES, Record, Spelling, TICK_LIMIT, Tie, Tokens};
 use super::hub::{self, Begun, Chunk, Hub};
+use super::recent::{MAX_NAME_BYTES, Recent};
 use crate::identity;
 
 /// The tail of a chunk is kept for ends, so that open spans can close while new ones are dropped.
@@ -23,12 +25,13 @@ struct Log {
     hub_id: u32,
     /// Weak, so that an idle thread keeps no more than its chunk once the recording is over.
     hub: Weak<Hub>,
-    clock: &'static quanta::Clock,
+    clock: Counter,
     thread: u64,
     tokens: Tokens,
     chunk: Arc<Chunk>,
     chunk_ticks: u64,
     filled: usize,
+    recent: Recent,
     encoded: Vec<u8>,
 }
 
@@ -61,13 +64,17 @@ fn begin_slowly(kind: SpanKind, site: &'static Site) -> u64 {
 
 #[inline(never)]
 pub fn end(token: u64) {
-    let ended = if_log_is_ready(|log| {
+    try_to_end(token, || ()).unwrap_or_else(|| end_slowly(token));
+}
+
+/// The short way, which serves nearly always. Each `then` gets a copy that is inlined whole.
+#[inline(always)]
+pub fn try_to_end<T>(token: u64, then: impl FnOnce() -> T) -> Option<T> {
+    if_log_is_ready(|log| {
         let entry = log.tokens.near_end(token).filter(|_| log.has_room(1))?;
-        log.ticks().map(|ticks| log.publish(ticks, entry, 0))
-    });
-    if ended.is_none() {
-        end_slowly(token);
-    }
+        log.publish(log.ticks()?, entry, 0);
+        Some(then())
+    })
 }
 
 #[cold]
@@ -82,15 +89,62 @@ fn end_slowly(token: u64) {
 /// `fields` is empty or a JSON object. Returns the token of a span that is to be ended, or else 0.
 #[inline]
 pub fn begin_named(kind: SpanKind, spelling: Spelling, name: &[u8], fields: &[u8]) -> u64 {
+    match fields {
+        _ if !hub::is_recording() => 0,
+        [] => begin_recent(kind, spelling, name, None),
+        _ => begin_spelled_out(kind, spelling, name, fields),
+    }
+}
+
+/// As [`begin_named`], for a span with no fields but a tie.
+#[inline(never)]
+pub fn begin_recent(kind: SpanKind, spelling: Spelling, name: &[u8], tie: Option<Tie>) -> u64 {
+    try_to_begin(kind, spelling, name, tie, |token| token)
+        .unwrap_or_else(|| begin_new(kind, spelling, name, tie))
+}
+
+/// As [`try_to_end`]. `then` gets the token.
+#[inline(always)]
+pub fn try_to_begin<T>(
+    kind: SpanKind,
+    spelling: Spelling,
+    name: &[u8],
+    tie: Option<Tie>,
+    then: impl FnOnce(u64) -> T,
+) -> Option<T> {
+    if_log_is_ready(move |log| {
+        let (slot, true) = log.recent.find(name) else { return None };
+        (log.hub_id == hub::recording() && log.has_room(2 + WORDS_FOR_ENDS)).then_some(())?;
+        log.publish(log.ticks()?, Entry::Known { kind, spelling, slot, tie }, 0);
+        Some(then(log.token_for(kind)))
+    })
+}
+
+#[inline(never)]
+fn begin_new(kind: SpanKind, spelling: Spelling, name: &[u8], tie: Option<Tie>) -> u64 {
+    let hub_id @ 1.. = hub::recording() else { return 0 };
+    if name.len() > MAX_NAME_BYTES {
+        let fields = tie.map(Tie::fields).unwrap_or_default();
+        return begin_spelled_out(kind, spelling, name, fields.as_bytes());
+    }
     let write = |log: &mut Log| {
-        let entry = Entry::Named {
-            kind,
-            spelling,
-            name_bytes: name.len() as u32,
-            field_bytes: fields.len() as u32,
-        };
-        log.push_with(entry, [name, fields])?;
-        Some(if kind.is_instant() { 0 } else { log.tokens.take() })
+        let (slot, is_there) = log.recent.find(name);
+        if !is_there {
+            log.push_with(Entry::Name { slot, bytes: name.len() as u32 }, [name])?;
+            log.recent.put(slot, name);
+        }
+        let ticks = log.make_room(2 + WORDS_FOR_ENDS)?;
+        log.publish(ticks, Entry::Known { kind, spelling, slot, tie }, 0);
+        Some(log.token_for(kind))
+    };
+    with_log(hub_id, write).unwrap_or(0)
+}
+
+fn begin_spelled_out(kind: SpanKind, spelling: Spelling, name: &[u8], fields: &[u8]) -> u64 {
+    let write = |log: &mut Log| {
+        let (name_bytes, field_bytes) = (name.len() as u32, fields.len() as u32);
+        log.push_with(Entry::Named { kind, spelling, name_bytes, field_bytes }, [name, fields])?;
+        Some(log.token_for(kind))
     };
     match hub::recording() {
         0 => 0,
@@ -118,7 +172,7 @@ pub fn record(record: &Record) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn if_log_is_ready<T>(write: impl FnOnce(&mut Log) -> Option<T>) -> Option<T> {
     LOG.try_with(|log| write(log.try_borrow_mut().ok()?.as_mut()?)).ok()?
 }
@@ -139,8 +193,8 @@ fn with_log<T>(hub_id: u32, write: impl FnOnce(&mut Log) -> Option<T>) -> Option
 }
 
 /// A little before now, as the thread may move to a core whose counter is slightly behind.
-fn chunk_ticks(clock: &quanta::Clock) -> u64 {
-    clock.raw().saturating_sub(1 << 30)
+fn chunk_ticks(clock: Counter) -> u64 {
+    clock.read().saturating_sub(1 << 30)
 }
 
 impl Log {
@@ -162,8 +216,14 @@ impl Log {
             chunk,
             chunk_ticks: ticks,
             filled: 0,
+            recent: Recent::new(),
             encoded: Vec::new(),
         })
+    }
+
+    #[inline]
+    fn token_for(&mut self, kind: SpanKind) -> u64 {
+        if kind.is_instant() { 0 } else { self.tokens.take() }
     }
 
     #[inline]
@@ -174,7 +234,7 @@ impl Log {
     /// The time, unless it is too long since the chunk began.
     #[inline]
     fn ticks(&self) -> Option<u64> {
-        Some(self.clock.raw().wrapping_sub(self.chunk_ticks)).filter(|&ticks| ticks < TICK_LIMIT)
+        Some(self.clock.read().wrapping_sub(self.chunk_ticks)).filter(|&ticks| ticks < TICK_LIMIT)
     }
 
     /// Returns the time, in a chunk that has room.
@@ -193,15 +253,16 @@ impl Log {
     }
 
     /// Makes the entry visible to the reader, with the `more` words that lie after it.
-    #[inline]
+    #[inline(always)]
     fn publish(&mut self, ticks: u64, entry: Entry, more: usize) {
         let (first, second) = entry.pack(ticks);
-        for word in [Some(first), second].into_iter().flatten() {
-            self.chunk.words[self.filled].store(word, Relaxed);
-            self.filled += 1;
+        let Chunk { words, filled } = &*self.chunk;
+        words[self.filled].store(first, Relaxed);
+        if let Some(second) = second {
+            words[self.filled + 1].store(second, Relaxed);
         }
-        self.filled += more;
-        self.chunk.filled.store(self.filled, Release);
+        self.filled += 1 + usize::from(second.is_some()) + more;
+        filled.store(self.filled, Release);
     }
 
     /// Each part begins in a word of its own.

@@ -3,6 +3,7 @@
 //! Each thread appends to a log of its own, with no lock. The pipeline reads the logs as they grow.
 
 mod clock;
+mod counter;
 mod entry;
 mod fields;
 mod hub;
@@ -10,6 +11,7 @@ mod log;
 mod macros;
 mod nesting;
 mod reader;
+mod recent;
 mod site;
 
 use std::borrow::Cow;
@@ -17,10 +19,10 @@ use std::borrow::Cow;
 use trace_model::{MemoryEventKind, SpanKind, Supplement};
 
 use self::entry::Record;
-pub use self::entry::Spelling;
+pub use self::entry::{Spelling, Tie};
 pub use self::fields::Fields;
 pub use self::hub::{Hub, is_recording};
-pub use self::log::{begin_named as begin, count_lost};
+pub use self::log::{begin_named as begin, begin_recent, count_lost, try_to_begin, try_to_end};
 pub use self::reader::Reader;
 pub use self::site::Site;
 

@@ -9,11 +9,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use rustc_hash::FxHashMap;
 use trace_model::{
     Dictionary, Events, MemoryEvent, MemoryEventKind, NameId, RangeName, Renumbering, Span,
-    SpanKind, Supplement, UNFINISHED,
+    SpanKind, Supplement, UNFINISHED, slot as slot_of,
 };
 
 use super::clock::Timeline;
-use super::entry::{Entry, Record, Spelling, Tokens, log_of};
+use super::entry::{Entry, Record, Spelling, Tie, Tokens, log_of};
 use super::hub::{Begun, Chunk, Hub};
 use super::nesting::{Nesting, STEP_PATIENCE_NS};
 use super::{Allocation, site};
@@ -23,6 +23,7 @@ use crate::sources::{Sources, torch};
 pub struct Reader {
     hub: Arc<Hub>,
     logs: FxHashMap<u32, Log>,
+    chunks_read: usize,
     decoder: Decoder,
     /// Ends from other threads that were not matched at the last sweep either.
     older_ends: Vec<(u64, u64)>,
@@ -37,11 +38,17 @@ struct Log {
     chunk_ticks: u64,
     position: usize,
     nesting: Nesting,
+    /// By slot, its recent names. Each has its id once it has been met as a plain one.
+    recent: Vec<Option<(String, Option<NameId>)>>,
+    /// Until so many chunks have been read, its next one may be among those that wait.
+    awaited_until: usize,
 }
 
 struct Decoder {
     timeline: Timeline,
     site_names: Vec<Option<NameId>>,
+    /// By sequence number, the forward thread that had it last, and their fields.
+    ties: Vec<Option<(u32, NameId)>>,
     /// The token and time of each span that ended on another thread than its own.
     foreign_ends: Vec<(u64, u64)>,
     encoded: Vec<[u8; 8]>,
@@ -53,12 +60,20 @@ impl Reader {
         let decoder = Decoder {
             timeline: Timeline::new(hub.clock),
             site_names: Vec::new(),
+            ties: Vec::new(),
             foreign_ends: Vec::new(),
             encoded: Vec::new(),
             lost: 0,
         };
         let (older_ends, thread_names) = (Vec::new(), Vec::new());
-        Reader { hub, logs: FxHashMap::default(), decoder, older_ends, thread_names }
+        Reader {
+            hub,
+            logs: FxHashMap::default(),
+            chunks_read: 0,
+            decoder,
+            older_ends,
+            thread_names,
+        }
     }
 
     /// How many calls of [`Self::read_next`] would catch up with the threads.
@@ -72,6 +87,7 @@ impl Reader {
         else {
             return false;
         };
+        self.chunks_read += 1;
         self.thread_names.extend(thread_name.map(|name| (thread, name.into())));
         let log = self.logs.entry(tokens.log).or_insert_with(|| Log {
             thread,
@@ -80,6 +96,8 @@ impl Reader {
             chunk_ticks: 0,
             position: 0,
             nesting: Nesting::default(),
+            recent: Vec::new(),
+            awaited_until: 0,
         });
         self.decoder.read(log, dictionary, out);
         (log.chunk_ticks, log.position) = (ticks, 0);
@@ -99,6 +117,7 @@ impl Reader {
             let is_finished = log.chunk.as_mut().and_then(Arc::get_mut).is_some();
             self.decoder.read(log, dictionary, out);
             if let Some(finished) = log.chunk.take_if(|_| is_finished) {
+                log.awaited_until = self.chunks_read + self.hub.queued_chunks();
                 self.hub.recycle(finished);
             }
             if is_caught_up {
@@ -114,7 +133,9 @@ impl Reader {
         self.older_ends.iter().for_each(|older| _ = end(older));
         self.older_ends = mem::take(&mut self.decoder.foreign_ends);
         self.older_ends.retain(|newer| !end(newer));
-        self.logs.retain(|_, log| log.chunk.is_some() || !log.nesting.is_empty());
+        self.logs.retain(|_, log| {
+            log.chunk.is_some() || !log.nesting.is_empty() || self.chunks_read < log.awaited_until
+        });
     }
 
     /// Ends the steps that still wait for their spans.
@@ -139,13 +160,22 @@ impl Reader {
 
     pub fn renumber(&mut self, by: &mut Renumbering, from: &Dictionary, to: &mut Dictionary) {
         self.decoder.site_names.clear();
+        self.decoder.ties.clear();
+        self.logs
+            .values_mut()
+            .flat_map(|log| &mut log.recent)
+            .flatten()
+            .for_each(|(_, id)| *id = None);
         self.held().for_each(|span| *span = by.span(*span, from, to));
     }
 }
 
 impl Decoder {
     fn read(&mut self, log: &mut Log, dictionary: &mut Dictionary, out: &mut Events) {
-        let Log { thread, tokens, chunk: Some(chunk), chunk_ticks, position, nesting } = log else {
+        let Log {
+            thread, tokens, chunk: Some(chunk), chunk_ticks, position, nesting, recent, ..
+        } = log
+        else {
             return;
         };
         let filled = chunk.filled.load(Acquire);
@@ -153,7 +183,7 @@ impl Decoder {
         let thread = *thread;
         while let Some((entry, ticks)) = Entry::unpack(&mut words) {
             let time = self.timeline.time(*chunk_ticks + ticks);
-            let (kind, name, fields) = match entry {
+            let begun = match entry {
                 Entry::NearEnd { back } => {
                     nesting.end(tokens.earlier(back), time, &mut out.spans);
                     continue;
@@ -164,23 +194,33 @@ impl Decoder {
                     }
                     continue;
                 }
-                Entry::Begin { kind, site } => (kind, self.site_name(site, dictionary), None),
+                Entry::Begin { kind, site } => Some((kind, self.site_name(site, dictionary), None)),
+                Entry::Known { kind, spelling, slot, tie } => {
+                    let fields = tie.map(|tie| self.tie_fields(tie, dictionary));
+                    let (name, id) = slot_of(recent, slot as usize).get_or_insert_default();
+                    match split(name, spelling) {
+                        None => {
+                            Some((kind, *id.get_or_insert_with(|| dictionary.name(name)), fields))
+                        }
+                        Some(range) => unpack(range, fields, nesting, dictionary),
+                    }
+                }
                 Entry::Named { kind, spelling, name_bytes, field_bytes } => {
                     let padded = name_bytes.next_multiple_of(size_of::<u64>() as u32);
                     let bytes = self.take_bytes(&mut words, padded + field_bytes);
                     let name = text(&bytes[..name_bytes as usize]);
                     let fields = (field_bytes > 0)
                         .then(|| dictionary.name(&text(&bytes[padded as usize..])));
-                    match (spelling == Spelling::Nvtx).then(|| RangeName::split(&name)).flatten() {
-                        None => (kind, dictionary.name(&name), fields),
-                        Some(range) => {
-                            let Some(own) = unpack(range, fields, nesting, dictionary) else {
-                                tokens.take();
-                                continue;
-                            };
-                            own
-                        }
+                    match split(&name, spelling) {
+                        None => Some((kind, dictionary.name(&name), fields)),
+                        Some(range) => unpack(range, fields, nesting, dictionary),
                     }
+                }
+                Entry::Name { slot, bytes } => {
+                    let (name, id) = slot_of(recent, slot as usize).get_or_insert_default();
+                    (*text(self.take_bytes(&mut words, bytes))).clone_into(name);
+                    *id = None;
+                    continue;
                 }
                 Entry::Record { bytes } => {
                     let record = postcard::from_bytes(self.take_bytes(&mut words, bytes));
@@ -198,6 +238,10 @@ impl Decoder {
                     }
                     continue;
                 }
+            };
+            let Some((kind, name, fields)) = begun else {
+                tokens.take();
+                continue;
             };
             let span = Span { start: time, end: UNFINISHED, thread, name, fields, kind };
             if kind.is_instant() {
@@ -220,12 +264,22 @@ impl Decoder {
 
     #[inline]
     fn site_name(&mut self, site: u32, dictionary: &mut Dictionary) -> NameId {
-        if let Some(&Some(name)) = self.site_names.get(site as usize) {
-            return name;
-        }
-        self.site_names.resize(self.site_names.len().max(site as usize + 1), None);
-        *self.site_names[site as usize].insert(dictionary.name(site::name(site)))
+        *slot_of(&mut self.site_names, site as usize)
+            .get_or_insert_with(|| dictionary.name(site::name(site)))
     }
+
+    #[inline]
+    fn tie_fields(&mut self, tie: Tie, dictionary: &mut Dictionary) -> NameId {
+        match slot_of(&mut self.ties, tie.sequence as usize) {
+            Some((thread, fields)) if *thread == tie.forward_thread => *fields,
+            stale => stale.insert((tie.forward_thread, dictionary.name(&tie.fields()))).1,
+        }
+    }
+}
+
+#[inline]
+fn split(name: &str, spelling: Spelling) -> Option<RangeName<'_>> {
+    (spelling == Spelling::Nvtx).then(|| RangeName::split(name)).flatten()
 }
 
 /// The lossy check alone is several times slower, and was a third of the work on an operator.
@@ -279,5 +333,31 @@ fn memory_event(
         current_reserved,
         peak_allocated: allocation.peak_allocated,
         peak_reserved: allocation.peak_reserved,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::hub::CHUNK_WORDS;
+    use crate::host::{begin, end};
+
+    #[test]
+    fn recent_names_survive_collisions_new_chunks_and_a_sweep_between_two_chunks() {
+        let hub = Hub::new(64 << 20);
+        hub.switch(true);
+        let (mut reader, mut names) = (Reader::new(hub), Dictionary::default());
+        let (mut events, mut written) = (Events::default(), Vec::new());
+        for round in 0..6 {
+            for n in 0..CHUNK_WORDS {
+                let name = "né".repeat(n % 100) + &"x".repeat(n % if round < 3 { 7 } else { 1 });
+                end(begin(SpanKind::Operator, Spelling::Plain, name.as_bytes(), &[]));
+                written.push(name);
+            }
+            reader.sweep(&mut names, &mut events);
+            while reader.read_next(&mut names, &mut events) {}
+        }
+        reader.sweep(&mut names, &mut events);
+        assert!(events.spans.iter().map(|span| &names[span.name]).eq(&written));
     }
 }

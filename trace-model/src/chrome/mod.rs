@@ -14,7 +14,7 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use self::overlay::{GpuRange, Overlay};
-use self::text::{Template, Text};
+use self::text::{Template, Text, fields_as_args};
 use self::tracks::{STEPS_LANE, Tracks};
 use crate::dictionary::slot;
 use crate::steps::{Finder, Step};
@@ -58,6 +58,7 @@ struct Merged<'a> {
 struct Templates {
     dictionary: u64,
     spans: Vec<Option<(SpanKind, Template)>>,
+    fields: Vec<Option<Box<str>>>,
     gpu_ranges: Vec<Option<Template>>,
     calls: Vec<Option<Template>>,
     works: Vec<Option<Template>>,
@@ -217,14 +218,21 @@ impl<'a, W: Write> Writer<'a, W> {
         let track = Track::Thread(span.thread);
         let lane = window.lane(track, span.start, span.end);
         let place = self.tracks.place(track, lane, &mut self.text);
-        let fields = span.fields.map(|fields| &dictionary[fields]);
         match span.kind {
-            SpanKind::Counter => return self.text.counter(template, place, span.start, fields),
+            SpanKind::Counter => {
+                let fields = span.fields.map(|fields| &dictionary[fields]);
+                return self.text.counter(template, place, span.start, fields);
+            }
             SpanKind::Mark => self.text.instant(template, place, span.start),
             _ => self.text.slice(template, place, span.start, span.end),
         }
-        if let Some(fields) = fields {
-            self.text.fields(fields, self.process.producer.is_some());
+        if let Some(fields) = span.fields {
+            self.text.fields(slot(&mut self.templates.fields, fields.index()).get_or_insert_with(
+                || {
+                    self.templates.bytes += dictionary[fields].len();
+                    fields_as_args(&dictionary[fields], self.process.producer.is_some())
+                },
+            ));
         }
         self.text.end_host_slice(span.thread, lane);
     }

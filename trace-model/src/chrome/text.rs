@@ -31,6 +31,22 @@ fn object(json: &str) -> Option<&str> {
         .then(|| json.trim())
 }
 
+/// They get a key of their own, so that none can pass for one of our args. Those that were args in
+/// another tool's trace stay args where they can, as its readers look for them there.
+pub(super) fn fields_as_args(json: &str, were_args: bool) -> Box<str> {
+    const OUR_KEYS: [&str; 4] = ["\"type\"", "\"thread\"", "\"fields\"", "\"input_shapes\""];
+    let object = object(json);
+    let members = object.map(|object| object[1..object.len() - 1].trim());
+    let may_be_args = |members: &&str| {
+        were_args && !members.is_empty() && !OUR_KEYS.iter().any(|key| members.contains(key))
+    };
+    match (members.filter(may_be_args), object) {
+        (Some(members), _) => members.into(),
+        (_, Some(object)) => ["\"fields\":", object].concat().into(),
+        (_, None) => format!("\"fields\":{}", Value::from(json)).into(),
+    }
+}
+
 pub(super) struct Text {
     bytes: Vec<u8>,
     base: u64,
@@ -87,24 +103,11 @@ impl Text {
         self.push(b"}}");
     }
 
-    /// They get a key of their own, so that none can pass for one of our args. Those that were
-    /// args in another tool's trace stay args where they can, as its readers look for them there.
-    pub fn fields(&mut self, json: &str, were_args: bool) {
-        const OUR_KEYS: [&str; 4] = ["\"type\"", "\"thread\"", "\"fields\"", "\"input_shapes\""];
-        let object = object(json);
-        let members = object.map(|object| object[1..object.len() - 1].trim());
-        let may_be_args = |members: &&str| {
-            were_args && !members.is_empty() && !OUR_KEYS.iter().any(|key| members.contains(key))
-        };
+    /// `members` is what [`fields_as_args`] made.
+    #[inline]
+    pub fn fields(&mut self, members: &str) {
         self.next_arg();
-        if let Some(members) = members.filter(may_be_args) {
-            return self.push(members.as_bytes());
-        }
-        self.push(b"\"fields\":");
-        match object {
-            Some(object) => self.push(object.as_bytes()),
-            None => self.json(&json.into()),
-        }
+        self.push(members.as_bytes());
     }
 
     /// Viewers draw each arg as a series, so here the fields are the args.

@@ -5,8 +5,8 @@ use std::ptr;
 
 use super::abi::{self, Attributes, Message, NARROW, Payload, Resource, SchemaAttributes, WIDE};
 use super::domain::{self, Domain};
-use super::nccl;
 use super::ranges::{self, Event};
+use super::{nccl, stacks};
 use crate::guest::contain;
 use crate::labels;
 
@@ -81,17 +81,19 @@ entry_points! {
         ranges::mark(nameless(domain, first, count))
     }
 
-    fn push<S>(text: Text) -> c_int { ranges::push(plain(S, text)).unwrap_or(NO_LEVEL) }
+    fn push<S>(text: Text) -> c_int {
+        stacks::push_plain(&Message { spelling: S, text }.bytes()).unwrap_or(NO_LEVEL)
+    }
     fn push_ex(attributes: *const Attributes) -> c_int { domain_push(None, attributes) }
     fn domain_push(domain: Handle, attributes: *const Attributes) -> c_int {
-        ranges::push(described(domain, attributes)).unwrap_or(NO_LEVEL)
+        stacks::push(described(domain, attributes)).unwrap_or(NO_LEVEL)
     }
     fn push_payload(domain: Handle, first: *const Payload, count: usize) -> c_int {
-        ranges::push(nameless(domain, first, count)).unwrap_or(NO_LEVEL)
+        stacks::push(nameless(domain, first, count)).unwrap_or(NO_LEVEL)
     }
 
-    fn pop() -> c_int { domain_pop(None) }
-    fn domain_pop(domain: Handle) -> c_int { ranges::pop(open(domain)).unwrap_or(NO_LEVEL) }
+    fn pop() -> c_int { stacks::pop_unnamed().unwrap_or(NO_LEVEL) }
+    fn domain_pop(domain: Handle) -> c_int { domain.map_or_else(stacks::pop_unnamed, stacks::pop).unwrap_or(NO_LEVEL) }
     fn pop_payload(domain: Handle, first: *const Payload, count: usize) -> c_int {
         nccl::note_communicator(&nameless(domain, first, count).values);
         domain_pop(domain)
@@ -157,8 +159,7 @@ unsafe fn text(spelling: u32, text: Text) -> String {
 #[inline]
 unsafe fn plain<'a>(spelling: u32, text: Text) -> Event<'a> {
     // SAFETY: the caller's promise.
-    let name = unsafe { Message { spelling, text }.bytes() };
-    Event { domain: Domain::unnamed(), name, category: 0, values: Vec::new() }
+    Event::plain(unsafe { Message { spelling, text }.bytes() })
 }
 
 /// # Safety

@@ -6,6 +6,7 @@ mod entry_points;
 mod nccl;
 mod payload;
 mod ranges;
+mod stacks;
 
 use std::ptr;
 

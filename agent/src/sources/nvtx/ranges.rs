@@ -1,8 +1,6 @@
 //! Turns NVTX's events into spans.
 
 use std::borrow::Cow;
-use std::cell::RefCell;
-use std::ffi::c_int;
 use std::ptr;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,8 +16,6 @@ use crate::guest::PerProcess;
 use crate::host::{self, Spelling};
 use crate::sources::Sources;
 
-/// A thread that has pushed more has left out its pops.
-const MAX_DEPTH: usize = 1 << 14;
 const MAX_EARLY_STARTS: usize = 1 << 10;
 /// No token is this low, so lower ids are free for ranges that were started before recording was.
 const FIRST_TOKEN: u64 = 1 << 32;
@@ -32,44 +28,31 @@ pub struct Event<'a> {
 }
 
 /// A range that is opened before CUDA starts, as one around a whole program is, begins then.
-enum Range {
-    Early(Box<(Vec<u8>, Vec<u8>)>),
+pub enum Range {
+    /// Its name and its fields.
+    Early(Vec<u8>, Vec<u8>),
     Begun(u64),
-}
-
-struct Pushed {
-    domain: &'static Domain,
-    /// Among those of its domain.
-    level: c_int,
-    range: Range,
-}
-
-struct Stack {
-    pushed: Vec<Pushed>,
-    has_early: bool,
-    too_deep: usize,
-}
-
-thread_local! {
-    static STACK: RefCell<Stack> =
-        const { RefCell::new(Stack { pushed: Vec::new(), has_early: false, too_deep: 0 }) };
 }
 
 static EARLY_STARTS: PerProcess<Mutex<Vec<(u64, Range)>>> = PerProcess::new();
 
-impl Event<'_> {
-    /// Passes on its name and its fields.
-    #[inline(always)]
-    fn spell<T>(self, to: impl FnOnce(&[u8], &[u8]) -> T) -> T {
-        if self.category == 0 && self.values.is_empty() && !self.domain.is_nccl {
-            return to(&self.name, self.domain.fields.as_bytes());
-        }
-        self.spell_with_values(to)
+impl<'a> Event<'a> {
+    #[inline]
+    pub fn plain(name: Cow<'a, [u8]>) -> Event<'a> {
+        Event { domain: Domain::unnamed(), name, category: 0, values: Vec::new() }
     }
 
-    #[inline(never)]
-    fn spell_with_values<T>(self, to: impl FnOnce(&[u8], &[u8]) -> T) -> T {
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        self.category == 0 && self.values.is_empty() && ptr::eq(self.domain, Domain::unnamed())
+    }
+
+    /// Passes on its name and its fields.
+    fn spell<T>(self, to: impl FnOnce(&[u8], &[u8]) -> T) -> T {
         let Event { domain, name, category, mut values } = self;
+        if category == 0 && values.is_empty() && !domain.is_nccl {
+            return to(&name, domain.fields.as_bytes());
+        }
         if domain.is_nccl {
             values = nccl::describe(&name, values);
         }
@@ -84,24 +67,27 @@ impl Event<'_> {
         to(&name, fields.into_json().as_deref().unwrap_or_default().as_bytes())
     }
 
-    #[inline(always)]
-    fn open(self) -> Range {
+    pub fn open(self) -> Range {
         self.spell(|name, fields| match Sources::NVTX.is_active() {
             true => Range::Begun(host::begin(SpanKind::UserDefined, Spelling::Nvtx, name, fields)),
-            false => Range::Early(Box::new((name.into(), fields.into()))),
+            false => Range::Early(name.into(), fields.into()),
         })
     }
 }
 
 impl Range {
-    fn begin_if_early(&mut self) {
-        if let Range::Early(early) = self {
-            let (name, fields) = &**early;
-            *self = Range::Begun(host::begin(SpanKind::UserDefined, Spelling::Nvtx, name, fields));
-        }
+    /// Returns its token.
+    pub fn begin_if_early(&mut self) -> u64 {
+        let token = match self {
+            Range::Early(name, fields) => {
+                host::begin(SpanKind::UserDefined, Spelling::Nvtx, name, fields)
+            }
+            Range::Begun(token) => *token,
+        };
+        *self = Range::Begun(token);
+        token
     }
 
-    #[inline(always)]
     fn close(self) {
         if let Range::Begun(token) = self {
             host::end(token);
@@ -109,35 +95,12 @@ impl Range {
     }
 }
 
-impl Stack {
-    #[inline(always)]
-    fn catch_up(&mut self) {
-        if self.has_early && Sources::NVTX.is_active() {
-            self.has_early = false;
-            self.pushed.iter_mut().for_each(|pushed| pushed.range.begin_if_early());
-        }
-    }
-
-    #[inline(always)]
-    fn top(&self, domain: &Domain) -> Option<usize> {
-        self.pushed.iter().rposition(|pushed| ptr::eq(pushed.domain, domain))
-    }
-}
-
-#[inline(always)]
-fn with_stack<T>(change: impl FnOnce(&mut Stack) -> Option<T>) -> Option<T> {
-    STACK.try_with(|stack| change(&mut *stack.try_borrow_mut().ok()?)).ok()?
-}
-
 /// Those that were started anywhere, and those that this thread has pushed. Other threads catch up
 /// when they next push.
 pub fn begin_early_ranges() {
     if Sources::NVTX.is_active() {
-        EARLY_STARTS.get().lock().iter_mut().for_each(|(_, range)| range.begin_if_early());
-        with_stack(|stack| {
-            stack.catch_up();
-            Some(())
-        });
+        EARLY_STARTS.get().lock().iter_mut().for_each(|(_, range)| _ = range.begin_if_early());
+        super::stacks::catch_up();
     }
 }
 
@@ -145,42 +108,6 @@ pub fn mark(event: Event) {
     if Sources::NVTX.is_active() {
         event.spell(|name, fields| host::begin(SpanKind::Mark, Spelling::Plain, name, fields));
     }
-}
-
-/// Returns the range's level.
-#[inline(always)]
-pub fn push(event: Event) -> Option<c_int> {
-    with_stack(|stack| {
-        if stack.pushed.len() == MAX_DEPTH {
-            stack.too_deep += 1;
-            host::count_lost();
-            return None;
-        }
-        stack.catch_up();
-        let domain = event.domain;
-        let level = stack.top(domain).map_or(0, |top| stack.pushed[top].level + 1);
-        let range = event.open();
-        stack.has_early |= matches!(range, Range::Early(_));
-        stack.pushed.push(Pushed { domain, level, range });
-        Some(level)
-    })
-}
-
-/// Returns the range's level.
-#[inline(always)]
-pub fn pop(domain: &Domain) -> Option<c_int> {
-    with_stack(|stack| {
-        if stack.too_deep > 0 {
-            stack.too_deep -= 1;
-            return None;
-        }
-        let Pushed { level, range, .. } = match stack.top(domain)? {
-            top if top + 1 == stack.pushed.len() => stack.pushed.pop()?,
-            below_others => stack.pushed.remove(below_others),
-        };
-        range.close();
-        Some(level)
-    })
 }
 
 /// Returns the range's id.

@@ -2,15 +2,14 @@
 
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char};
-use std::io::Write;
 use std::sync::OnceLock;
 
 use libloading::os::unix::Library;
-use trace_model::{SEQUENCE_LIMIT, SEQUENCE_NUMBER, SpanKind};
+use trace_model::{SEQUENCE_LIMIT, SpanKind};
 
 use super::releases::Offsets;
 use crate::guest::contain;
-use crate::host::{self, Spelling};
+use crate::host::{self, Spelling, Tie};
 use crate::sources::python::lines;
 use crate::sources::{Sources, symbol};
 
@@ -45,19 +44,11 @@ struct Torch {
     offsets: Offsets,
 }
 
-struct Thread {
-    #[allow(clippy::vec_box, reason = "the boxes are what is kept")]
-    spare: Vec<Box<Context>>,
-    /// The last sequence number and forward thread, and their fields.
-    tie: (i64, u64),
-    fields: Vec<u8>,
-}
-
 static TORCH: OnceLock<Torch> = OnceLock::new();
 
 thread_local! {
-    static THREAD: RefCell<Thread> =
-        const { RefCell::new(Thread { spare: Vec::new(), tie: (-1, 0), fields: Vec::new() }) };
+    #[allow(clippy::vec_box, reason = "the boxes are what is kept")]
+    static SPARE: RefCell<Vec<Box<Context>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// # Safety
@@ -83,8 +74,7 @@ unsafe extern "C" fn start(out: *mut Option<Box<Context>>, function: RecordFunct
     let begin = || {
         let torch = TORCH.get().filter(|_| host::is_recording() && Sources::PYTORCH.is_active())?;
         // SAFETY: PyTorch passes a live object.
-        let begin = |thread: &mut Thread| unsafe { thread.begin(torch, function) };
-        THREAD.try_with(|thread| Some(begin(&mut *thread.try_borrow_mut().ok()?))).ok()?
+        Some(boxed(unsafe { torch.begin(function) }))
     };
     // SAFETY: the caller has made room for the result.
     unsafe { out.write(contain(begin).flatten()) };
@@ -104,56 +94,46 @@ extern "C" fn end(_: RecordFunction, context: Option<&Context>) {
 
 /// The second of the two is what `delete` calls.
 extern "C" fn delete(context: Box<Context>) {
-    let _ = THREAD.try_with(|thread| {
-        if let Ok(mut thread) = thread.try_borrow_mut()
-            && thread.spare.len() < MAX_SPARE_CONTEXTS
+    let _ = SPARE.try_with(|spare| {
+        if let Ok(mut spare) = spare.try_borrow_mut()
+            && spare.len() < MAX_SPARE_CONTEXTS
         {
-            thread.spare.push(context);
+            spare.push(context);
         }
     });
 }
 
-impl Thread {
+#[inline]
+fn boxed(context: Context) -> Box<Context> {
+    match SPARE.try_with(|spare| spare.try_borrow_mut().ok()?.pop()) {
+        Ok(Some(mut spare)) => {
+            *spare = context;
+            spare
+        }
+        _ => Box::new(context),
+    }
+}
+
+impl Torch {
     /// # Safety
     /// `function` must be a RecordFunction whose start callbacks are running.
     #[inline]
-    unsafe fn begin(&mut self, torch: &Torch, function: RecordFunction) -> Box<Context> {
-        let [own_thread, scope, sequence, forward_thread] = torch.offsets;
+    unsafe fn begin(&self, function: RecordFunction) -> Context {
+        let [own_thread, scope, sequence, forward_thread] = self.offsets;
         // SAFETY: the offsets are this release's, and the name lives as long as the object.
-        let (name, scope, tie) = unsafe {
+        let (name, scope, sequence, thread): (_, _, i64, u64) = unsafe {
             let scope = function.add(scope).read();
             let thread = if scope == BACKWARD_SCOPE { forward_thread } else { own_thread };
-            let tie = (*function.add(sequence).cast(), *function.add(thread).cast());
-            (CStr::from_ptr((torch.name)(function)).to_bytes(), scope, tie)
+            let name = CStr::from_ptr((self.name)(function)).to_bytes();
+            (name, scope, *function.add(sequence).cast(), *function.add(thread).cast())
         };
+        let tie = u64::try_from(sequence).ok().map(|sequence| Tie {
+            sequence: (sequence % SEQUENCE_LIMIT) as u32,
+            forward_thread: thread as u32,
+        });
         let kind = if scope == USER_SCOPE { SpanKind::UserDefined } else { SpanKind::Operator };
         let has_line = scope != USER_SCOPE && Sources::PYTHON.is_active() && lines::enter();
-        let token = host::begin(kind, Spelling::Plain, name, self.fields(tie));
-        let context = Context { destructors: &[delete; 2], token, has_line };
-        match self.spare.pop() {
-            Some(mut spare) => {
-                *spare = context;
-                spare
-            }
-            None => Box::new(context),
-        }
-    }
-
-    #[inline]
-    fn fields(&mut self, tie @ (sequence, thread): (i64, u64)) -> &[u8] {
-        if sequence < 0 {
-            return &[];
-        }
-        if self.tie != tie {
-            self.tie = tie;
-            let (fields, number) = (&mut self.fields, sequence as u64 % SEQUENCE_LIMIT);
-            fields.clear();
-            // PyTorch counts threads from 1, and nearly every job has one forward thread.
-            drop(match thread {
-                1 => write!(fields, r#"{{"{SEQUENCE_NUMBER}":{number}}}"#),
-                _ => write!(fields, r#"{{"{SEQUENCE_NUMBER}":{number},"Fwd thread id":{thread}}}"#),
-            });
-        }
-        &self.fields
+        let token = host::begin_recent(kind, Spelling::Plain, name, tie);
+        Context { destructors: &[delete; 2], token, has_line }
     }
 }
