@@ -15,7 +15,7 @@ use crate::terminal::{self, Progress};
 pub struct Args {
     #[command(flatten)]
     paths: Paths,
-    /// The file to write: OUT.json, OUT.json.gz, OUT.tape, OUT.sqlite or OUT.folded
+    /// The file to write: OUT.json, OUT.json.gz, OUT.tape, OUT.sqlite, OUT.folded, or the folder OUT.parquet
     #[arg(short, long, value_name = "OUT", value_parser = Output::parse)]
     output: Output,
     /// Put all processes in one Chrome trace, and not in OUT-rank0.json and so on
@@ -24,6 +24,9 @@ pub struct Args {
     /// Whose time folded stacks show [default: the GPU's, if it has any]
     #[arg(long, value_parser = ["gpu", "host"])]
     weight: Option<String>,
+    /// The run's name in OUT.parquet [default: that of the input's folder]
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    run: Option<String>,
     #[command(flatten)]
     choice: ChoiceArgs,
 }
@@ -37,6 +40,8 @@ struct Output {
 
 impl Output {
     fn parse(text: &str) -> Result<Output> {
+        // A shell completes the name of a folder with a slash.
+        let text = text.trim_end_matches('/');
         let output = Format::EXTENSIONS.into_iter().find_map(|(extension, format)| {
             Some(Output { stem: text.strip_suffix(extension)?.to_owned(), extension, format })
         });
@@ -55,12 +60,14 @@ pub fn run(args: Args) -> Result<()> {
         ensure!(format == Format::Folded(None), "--weight is for OUT.folded");
         format = Format::Folded(Some(if weight == "gpu" { Weight::Gpu } else { Weight::Host }));
     }
+    ensure!(args.run.is_none() || format == Format::Parquet, "--run is for OUT.parquet");
     let merges = args.merge || !format.is_chrome();
     let progress = Progress::start("exporting");
     let mut choice = args.choice.choice(&progress)?;
-    choice.aligns &= merges;
+    choice.aligns &= merges && format != Format::Parquet;
     let inputs = inspect::open_keeping(&args.paths.inputs, format.keep(), Ok)?;
-    let selection = choice.of(&inputs.processes)?;
+    let mut selection = choice.of(&inputs.processes)?;
+    selection.parts.iter_mut().for_each(|part| part.run.clone_from(&args.run));
 
     let parts = &selection.parts[..];
     let files = match merges || parts.len() == 1 {

@@ -51,6 +51,8 @@ pub enum Cause {
     #[error(transparent)]
     Sqlite(#[from] rusqlite::Error),
     #[error(transparent)]
+    Parquet(#[from] parquet::errors::ParquetError),
+    #[error(transparent)]
     Io(#[from] std::io::Error),
 }
 

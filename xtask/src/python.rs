@@ -35,8 +35,11 @@ pub const READERS: Environment = Environment {
 pub const PADDLE: Environment =
     Environment { name: "paddle", requirements: &["paddlepaddle==3.3.1", "setuptools"] };
 
-/// Another one.
+/// Another one, and a reader of our Parquet.
 pub const DUCKDB: Environment = Environment { name: "duckdb", requirements: &["duckdb==2.0.1"] };
+
+/// It needs Java 17 or later.
+pub const SPARK: Environment = Environment { name: "spark", requirements: &["pyspark==4.3.0"] };
 
 pub const LINTERS: Environment =
     Environment { name: "linters", requirements: &["ruff==0.17.9", "mypy==2.5.0"] };

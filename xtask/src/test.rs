@@ -76,5 +76,6 @@ fn download() -> Result<()> {
     downloads::driver_folder()?;
     python::TORCH.python()?;
     python::READERS.python()?;
+    python::DUCKDB.python()?;
     Ok(())
 }

@@ -24,16 +24,19 @@ pub enum Format {
     GzippedChrome,
     Tape,
     Sqlite,
+    /// A folder.
+    Parquet,
     /// With no weight it is the GPU's time, if there is any.
     Folded(Option<Weight>),
 }
 
 impl Format {
-    pub const EXTENSIONS: [(&str, Format); 5] = [
+    pub const EXTENSIONS: [(&str, Format); 6] = [
         (".json", Format::Chrome),
         (".json.gz", Format::GzippedChrome),
         (".tape", Format::Tape),
         (".sqlite", Format::Sqlite),
+        (".parquet", Format::Parquet),
         (".folded", Format::Folded(None)),
     ];
 
@@ -46,23 +49,30 @@ impl Format {
         match self {
             // On a tape, an arg that differs in every event would outweigh all the rest.
             Format::Tape | Format::Folded(_) => Keep::Events,
-            Format::Chrome | Format::GzippedChrome | Format::Sqlite => Keep::AllArgs,
+            Format::Chrome | Format::GzippedChrome | Format::Sqlite | Format::Parquet => {
+                Keep::AllArgs
+            }
         }
     }
 }
 
-/// Writes `parts` to one file, and returns how many events they had.
+/// Writes `parts` to one file or to Parquet's folder, and returns how many events they had.
 ///
 /// The file appears whole or not at all, and replaces any that is there.
 pub fn write(parts: &[Part], format: Format, path: &Path) -> Result<u64, Error> {
-    let mut file = temporary_beside(path).map_err(|error| Cause::from(error).at(path))?;
     let played = || parts.iter().map(Part::events_played).sum::<u64>();
     let before = played();
+    if format == Format::Parquet {
+        sql::parquet::write(parts, path).map_err(|failure| failure.with_output(path))?;
+        return Ok(played() - before);
+    }
+    let mut file = temporary_beside(path).map_err(|error| Cause::from(error).at(path))?;
     let written = match format {
         Format::Chrome => chrome(parts, file.as_file_mut()),
         Format::GzippedChrome => gzipped_chrome(parts, file.as_file_mut()),
         Format::Tape => parts.iter().try_for_each(|part| tape::write(part, file.as_file_mut())),
         Format::Sqlite => sql::write(parts, file.path()),
+        Format::Parquet => unreachable!("it is a folder"),
         Format::Folded(weight) => folded::write(parts, weight, file.as_file_mut()),
     };
     written.map_err(|failure| failure.with_output(path))?;
@@ -105,7 +115,7 @@ impl From<Error> for Failure {
     }
 }
 
-fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
+pub(crate) fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     tempfile::Builder::new()
         .prefix(".kerntape-")
         // The umask then applies, as it does to any new file.

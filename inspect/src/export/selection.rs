@@ -42,6 +42,8 @@ pub struct Part<'a> {
     pub info: ProcessInfo,
     /// When the first process of the run began recording.
     pub run_start_ns: u64,
+    /// The run's name, in place of that of the recording's folder.
+    pub run: Option<String>,
     recording: &'a Recording,
     shift_ns: i64,
     /// On the process's own clock, as are the steps.
@@ -155,6 +157,7 @@ impl<'a> Part<'a> {
         Part {
             run_start_ns: info.start_ns,
             info,
+            run: None,
             recording,
             shift_ns: 0,
             times,
@@ -163,6 +166,14 @@ impl<'a> Part<'a> {
             events_played: AtomicU64::new(0),
             progress: Arc::default(),
         }
+    }
+
+    pub(crate) fn run_name(&self) -> String {
+        let of_folder = || {
+            let file = std::path::absolute(self.recording.path()).ok()?;
+            Some(file.parent()?.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned())
+        };
+        self.run.clone().or_else(of_folder).unwrap_or_else(|| "unnamed".to_owned())
     }
 
     pub(crate) fn events_played(&self) -> u64 {

@@ -1,8 +1,11 @@
-//! A run as SQLite tables (docs/sql.md), for one query or in a file.
+//! A run as tables (docs/sql.md): in SQLite for one query or in a file, or as Parquet.
 
 mod functions;
 mod load;
+pub(crate) mod parquet;
 mod span_ids;
+mod sqlite;
+mod store;
 mod texts;
 
 use std::path::Path;
@@ -51,7 +54,7 @@ pub fn query(text: &str, paths: &[impl AsRef<Path>], choice: &Choice) -> Result<
     let keep = if wanted.column("args") { Keep::AllArgs } else { Keep::Events };
     let inputs = crate::open_keeping(paths, keep, Ok)?;
     let selection = choice.of(&inputs.processes)?;
-    load::load(&database, &selection.parts, &wanted).map_err(in_scratch)?;
+    sqlite::load(&database, &selection.parts, &wanted).map_err(in_scratch)?;
     let warnings = [&inputs.warnings[..], &selection.warnings].concat();
     Ok(Answer { table: rows(prepare(&database, text)?)?, warnings })
 }
@@ -59,7 +62,7 @@ pub fn query(text: &str, paths: &[impl AsRef<Path>], choice: &Choice) -> Result<
 /// Fills the empty file at `path`.
 pub(crate) fn write(parts: &[Part], path: &Path) -> Result<(), Failure> {
     let database = create(connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?)?;
-    load::load(&database, parts, &Wanted(None))?;
+    sqlite::load(&database, parts, &Wanted(None))?;
     Ok(database.close().map_err(|(_, error)| error)?)
 }
 

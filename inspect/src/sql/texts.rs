@@ -2,55 +2,57 @@
 
 use std::fmt::Debug;
 
-use rusqlite::{Connection, Result, Statement, params};
 use rustc_hash::FxHashMap;
 use trace_model::{Detail, Dictionary, NameId, Occupancy, ProcessInfo, WorkId, demangle};
 
-pub(super) struct Texts<'a> {
-    add_text: Statement<'a>,
-    add_shape: Statement<'a>,
-    /// By the name of the enum, and the number of its variant.
-    labels: FxHashMap<(&'static str, u8), i64>,
-    known: Known,
-}
+use super::store::{Result, Store, row};
 
 /// For the dictionary with this identity.
 #[derive(Default)]
-struct Known {
+pub(super) struct Texts {
     dictionary: u64,
+    /// By the name of the enum, and the number of its variant.
+    labels: FxHashMap<(&'static str, u8), i64>,
     names: FxHashMap<NameId, i64>,
     demangled: FxHashMap<NameId, i64>,
     shapes: FxHashMap<WorkId, i64>,
 }
 
-impl<'a> Texts<'a> {
-    pub fn new(database: &'a Connection) -> Result<Texts<'a>> {
-        Ok(Texts {
-            add_text: database.prepare("INSERT INTO raw_texts (text) VALUES (?)")?,
-            add_shape: super::load::insertion(database, "raw_shapes")?,
-            labels: FxHashMap::default(),
-            known: Known::default(),
-        })
-    }
-
-    pub fn use_dictionary(&mut self, dictionary: &Dictionary) {
-        if self.known.dictionary != dictionary.identity() {
-            self.known = Known { dictionary: dictionary.identity(), ..Known::default() };
+impl Texts {
+    pub fn use_dictionary(&mut self, dictionary: &Dictionary, store: &mut impl Store) {
+        if self.dictionary != dictionary.identity() {
+            *self = Texts { dictionary: dictionary.identity(), ..Texts::default() };
+            store.forget_shared();
         }
     }
 
-    pub fn name(&mut self, id: NameId, dictionary: &Dictionary) -> Result<i64> {
-        once(&mut self.known.names, id, || self.add_text.insert([&dictionary[id]]))
+    pub fn name(
+        &mut self,
+        id: NameId,
+        dictionary: &Dictionary,
+        store: &mut impl Store,
+    ) -> Result<i64> {
+        once(&mut self.names, id, || store.text(&dictionary[id]))
     }
 
-    pub fn args(&mut self, id: Option<NameId>, dictionary: &Dictionary) -> Result<Option<i64>> {
-        id.map(|id| self.name(id, dictionary)).transpose()
+    pub fn args(
+        &mut self,
+        id: Option<NameId>,
+        dictionary: &Dictionary,
+        store: &mut impl Store,
+    ) -> Result<Option<i64>> {
+        id.map(|id| self.name(id, dictionary, store)).transpose()
     }
 
     /// The name of an enum's variant.
-    pub fn label<T: Debug>(&mut self, variant: T, number: u8) -> Result<i64> {
+    pub fn label<T: Debug>(
+        &mut self,
+        variant: T,
+        number: u8,
+        store: &mut impl Store,
+    ) -> Result<i64> {
         let key = (std::any::type_name::<T>(), number);
-        once(&mut self.labels, key, || self.add_text.insert([format!("{variant:?}")]))
+        once(&mut self.labels, key, || store.text(&format!("{variant:?}")))
     }
 
     pub fn shape(
@@ -58,15 +60,15 @@ impl<'a> Texts<'a> {
         id: WorkId,
         dictionary: &Dictionary,
         info: &ProcessInfo,
+        store: &mut impl Store,
     ) -> Result<i64> {
-        if let Some(&known) = self.known.shapes.get(&id) {
+        if let Some(&known) = self.shapes.get(&id) {
             return Ok(known);
         }
         let work = &dictionary[id];
-        let name = once(&mut self.known.demangled, work.name, || {
-            self.add_text.insert([demangle(&dictionary[work.name])])
-        })?;
-        let args = self.args(work.args, dictionary)?;
+        let name =
+            once(&mut self.demangled, work.name, || store.text(&demangle(&dictionary[work.name])))?;
+        let args = self.args(work.args, dictionary, store)?;
         let (kind, kernel, copy, bytes) = match &work.detail {
             Detail::Kernel(kernel) => ("kernel", Some(kernel), None, None),
             Detail::Memcpy(copy) => ("memcpy", None, Some(copy), Some(copy.bytes)),
@@ -75,7 +77,7 @@ impl<'a> Texts<'a> {
             Detail::Graph => ("graph", None, None, None),
         };
         let occupancy = kernel.zip(info.device(work.device));
-        let shape = self.add_shape.insert(params![
+        let shape = store.shape(row![
             None::<i64>,
             kind,
             name,
@@ -95,10 +97,10 @@ impl<'a> Texts<'a> {
             kernel.map(|kernel| kernel.block[1]),
             kernel.map(|kernel| kernel.block[2]),
             kernel.map(|kernel| kernel.registers_per_thread),
-            kernel.map(|kernel| kernel.shared_memory()),
+            kernel.map(|kernel| kernel.shared_memory() as i64),
             occupancy.and_then(|(kernel, gpu)| Occupancy::of(kernel, gpu)?.achieved),
         ])?;
-        self.known.shapes.insert(id, shape);
+        self.shapes.insert(id, shape);
         Ok(shape)
     }
 }

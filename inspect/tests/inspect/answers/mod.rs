@@ -6,6 +6,7 @@ mod diffs;
 mod figures;
 mod findings;
 mod oracles;
+mod parquet;
 mod played;
 mod ranks;
 mod script;
