@@ -20,7 +20,7 @@ use crate::{Options, clock, identity, profiler};
 
 pub const LIBRARY_NAME: &str = "libkerntape.so";
 const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
-const NVTX_VARIABLE: &str = "NVTX_INJECTION64_PATH";
+pub const NVTX_VARIABLE: &str = "NVTX_INJECTION64_PATH";
 /// Set once a process has said that another tool has the injection, so that its children do not.
 const YIELDED_VARIABLE: &str = "KERNTAPE_YIELDED";
 const SPAN_BACKLOG_BYTES: usize = 16 << 20;

@@ -40,6 +40,9 @@
 #![warn(missing_docs)]
 
 mod capture;
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod checkup;
 mod clock;
 #[cfg(feature = "cudarc")]
 pub mod cudarc;

@@ -3,6 +3,8 @@
 mod allocator;
 mod choice;
 mod diff;
+mod doctor;
+mod examples;
 mod export;
 mod input;
 mod layout;
@@ -17,7 +19,7 @@ mod tree;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 /// Bad usage, as clap has it, or input that cannot be read.
 const FAILED: u8 = 2;
@@ -38,13 +40,29 @@ enum Command {
     Diff(diff::Args),
     /// Ask anything else, in SQL
     Sql(sql::Args),
-    /// Convert, cut, merge or repair: to a Chrome trace, a tape, SQLite or folded stacks
+    /// Convert, cut, merge or repair: to a Chrome trace, a tape, SQLite, Parquet or folded stacks
     Export(export::Args),
+    /// Check that jobs can be recorded on this machine
+    Doctor(doctor::Args),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+fn command() -> clap::Command {
+    examples::add_to(Command::command())
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    // The library panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command(), "kerntape", &mut script);
+    terminal::write(|out| out.write_all(&script))
 }
 
 fn main() -> ExitCode {
     allocator::keep_freed_memory();
-    let outcome = match Command::parse() {
+    let parsed = Command::from_arg_matches(&command().get_matches());
+    let outcome = match parsed.unwrap_or_else(|error| error.exit()) {
         Command::Run(args) => run::run(args),
         Command::Summary(args) => summary::run(args).map(|()| ExitCode::SUCCESS),
         Command::Stats(args) => stats::run(args).map(|()| ExitCode::SUCCESS),
@@ -52,6 +70,8 @@ fn main() -> ExitCode {
         Command::Diff(args) => diff::run(args),
         Command::Sql(args) => sql::run(args).map(|()| ExitCode::SUCCESS),
         Command::Export(args) => export::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Completions { shell } => completions(shell).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {
         terminal::say(&format!("error: {error:#}"));

@@ -10,10 +10,7 @@ use crate::terminal::Progress;
 #[derive(clap::Args)]
 #[command(after_help = "\
 The tables are kernels, copies, work, calls, spans, steps, memory, supplements, processes, devices \
-and threads. Times are nanoseconds from the start of the run.
-
-Example:
-  kerntape sql 'SELECT name, count(*), median(duration_ns) FROM kernels GROUP BY name' RUN")]
+and threads. Times are nanoseconds from the start of the run.")]
 pub struct Args {
     /// One SELECT, in SQLite's dialect
     query: String,

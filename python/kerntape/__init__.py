@@ -12,11 +12,13 @@
 0
 
 Under `kerntape run`, spans, marks and steps go to the job's tape with no `profile` at all.
+`load` gives a finished run to pandas or Polars.
 """
 
+from ._command import Error
 from ._events import Kind, counter, is_recording, mark, span, step
-from ._library import Error
 from ._profile import Profiler, Schedule, StepTimes, Timing, profile
+from ._tables import Tables, load
 from ._trace import GpuEvent, GpuWork, Span, Trace
 
 __all__ = [
@@ -28,10 +30,12 @@ __all__ = [
     "Schedule",
     "Span",
     "StepTimes",
+    "Tables",
     "Timing",
     "Trace",
     "counter",
     "is_recording",
+    "load",
     "mark",
     "profile",
     "span",

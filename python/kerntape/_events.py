@@ -1,5 +1,7 @@
 """What the program records: spans, marks, counters and steps."""
 
+from __future__ import annotations
+
 import enum
 import functools
 import inspect
@@ -78,7 +80,7 @@ if TYPE_CHECKING:
         def __init__(
             self, name: str, /, kind: Kind = Kind.USER_DEFINED, **fields: object
         ) -> None: ...
-        def __enter__(self) -> "span": ...
+        def __enter__(self) -> span: ...
         def __exit__(self, *exception: object) -> None: ...
 
 else:

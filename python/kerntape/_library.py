@@ -1,13 +1,16 @@
 """Finds libkerntape.so, and declares the functions of kerntape.h."""
 
+from __future__ import annotations
+
 import ctypes
 import os
-import shutil
 import weakref
-from collections.abc import Iterator
 from ctypes import POINTER, c_bool, c_char_p, c_double, c_size_t, c_uint8, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
+
+from . import _command
+from ._command import Error
 
 VERSION = "0.1.0"
 NAME = "libkerntape.so"
@@ -16,39 +19,25 @@ NONE = 2**64 - 1
 ALL_SPANS = NONE - 1
 
 
-class Error(RuntimeError):
-    """The library could not do what was asked."""
-
-
-def _places() -> Iterator[Path]:
-    """Beside this package, in the checkout that it is part of, or beside the command."""
-    package = Path(__file__).resolve().parent
-    yield package / NAME
-    yield package.parent.parent / "target" / "release" / NAME
-    if command := shutil.which("kerntape"):
-        yield Path(command).resolve().with_name(NAME)
-
-
 def _find() -> str | None:
     """None if the process has it already: a second copy would not share the preloaded agent."""
     if hasattr(ctypes.CDLL(None), "kerntape_version"):
         return None
     if named := os.environ.get("KERNTAPE_LIBRARY"):
         return named
-    for place in _places():
-        if place.is_file():
-            return str(place)
-    raise OSError("it is not beside this package or the kerntape command")
+    if (own := Path(__file__).resolve().with_name(NAME)).is_file():
+        return str(own)
+    return os.fsdecode(_command.run("run", "--print-lib").stdout).removesuffix("\n")
 
 
 try:
     _path = _find()
     # Calls that can wait let go of the GIL. The others keep it, which is faster.
     waiting, quick = ctypes.CDLL(_path), ctypes.PyDLL(_path)
-except OSError as error:
+except (OSError, Error) as error:
     raise ImportError(
-        f"cannot load {NAME}: {error}. Build it with `cargo build --release`, "
-        "and name it in KERNTAPE_LIBRARY"
+        f"cannot load {NAME}: {error}. Install kerntape's wheel, or build the library with "
+        "`cargo build --release` and name it in KERNTAPE_LIBRARY"
     ) from error
 
 

@@ -1,21 +1,25 @@
 """Starting and stopping."""
 
+from __future__ import annotations
+
 import atexit
 import os
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from typing import TypeVar
 
 from . import _library
+from ._command import Error
 from ._events import Kind, span
-from ._library import Error
 from ._trace import Trace
 
 _Batch = TypeVar("_Batch")
+_KEYWORDS_ONLY = {"kw_only": True} if sys.version_info >= (3, 10) else {}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, **_KEYWORDS_ONLY)
 class Schedule:
     """Which steps to record.
 
@@ -30,7 +34,7 @@ class Schedule:
     repeat: int = 0
 
     @classmethod
-    def steps(cls, start: int, stop: int) -> "Schedule":
+    def steps(cls, start: int, stop: int) -> Schedule:
         """Record range(start, stop) once, after one step of warming up if there is room."""
         ready = min(start, 1)
         return cls(closed=start - ready, ready=ready, record=stop - start, repeat=1)
@@ -77,7 +81,7 @@ class Profiler:
         self._failures: list[BaseException] = []
         self._callback = _callback(on_trace, self._failures) if on_trace else None
 
-    def start(self) -> "Profiler":
+    def start(self) -> Profiler:
         """Start recording, as entering a `with` block does. It can start again after a stop."""
         self._handle = _library.start(self._builder())
         _library.free_with(self, _library.profiler_free, self._started())
@@ -99,7 +103,7 @@ class Profiler:
             raise self._failures.pop()
         return self._trace
 
-    def __enter__(self) -> "Profiler":
+    def __enter__(self) -> Profiler:
         return self.start()
 
     def __exit__(self, *exception: object) -> None:

@@ -1,5 +1,7 @@
 """A finished trace, and the questions that it answers."""
 
+from __future__ import annotations
+
 import ctypes
 import json
 import os
@@ -58,9 +60,9 @@ class Span:
     start_ns: int
     duration_ns: int | None
     """None if it was still open when the trace ended."""
-    parent: "Span | None" = field(repr=False)
-    children: "list[Span]" = field(repr=False)
-    _native: "_Native" = field(repr=False)
+    parent: Span | None = field(repr=False)
+    children: list[Span] = field(repr=False)
+    _native: _Native = field(repr=False)
     _index: int = field(repr=False)
 
     @property

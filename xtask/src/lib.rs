@@ -4,6 +4,7 @@ pub mod bench;
 pub mod bindings;
 pub mod cuda;
 pub mod demo;
+pub mod dist;
 pub mod downloads;
 pub mod gpu_bundle;
 pub mod header;

@@ -11,6 +11,8 @@ enum Task {
     Bindings,
     /// Record a small training job and print its summary, on the simulator if there is no GPU.
     Demo,
+    /// Build the source distribution, and wheels from it.
+    Dist(xtask::dist::Args),
     /// Build the hardware suite, and print its folder.
     GpuBundle,
     /// Regenerate kerntape.h.
@@ -32,6 +34,7 @@ fn main() -> Result<()> {
         Task::Bench(args) => xtask::bench::run(&args),
         Task::Bindings => xtask::bindings::run(),
         Task::Demo => xtask::demo::run(),
+        Task::Dist(args) => xtask::dist::run(&args),
         Task::GpuBundle => xtask::gpu_bundle::run(),
         Task::Header => xtask::header::run(false),
         Task::Lint => xtask::lint::run(),

@@ -41,6 +41,16 @@ pub const DUCKDB: Environment = Environment { name: "duckdb", requirements: &["d
 /// It needs Java 17 or later.
 pub const SPARK: Environment = Environment { name: "spark", requirements: &["pyspark==4.3.0"] };
 
+/// What `kerntape.load` gives its tables to.
+pub const FRAMES: Environment = Environment {
+    name: "frames",
+    requirements: &["pandas==3.1.2", "pyarrow==27.0.0", "polars==2.2.0"],
+};
+
+/// Zig links against an older glibc than the machine's, and for other processors.
+pub const PACKAGERS: Environment =
+    Environment { name: "packagers", requirements: &["maturin==1.17.3", "ziglang==0.17.1"] };
+
 pub const LINTERS: Environment =
     Environment { name: "linters", requirements: &["ruff==0.17.9", "mypy==2.5.0"] };
 

@@ -18,7 +18,7 @@ pub struct Args {
     /// Also test against NVIDIA's libraries, PyTorch, Perfetto, HTA and $KERNTAPE_CORPUS.
     #[arg(long)]
     full: bool,
-    /// Run only the slow rest: the long stress test, the soak, valgrind, and other releases.
+    /// Run only the slow rest: the long stress test, the soak, valgrind, Spark, packaging, and other releases.
     #[arg(long, conflicts_with = "full")]
     release_checks: bool,
     /// Run only the tests with this in their name.
@@ -77,5 +77,6 @@ fn download() -> Result<()> {
     python::TORCH.python()?;
     python::READERS.python()?;
     python::DUCKDB.python()?;
+    python::FRAMES.python()?;
     Ok(())
 }

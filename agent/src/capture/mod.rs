@@ -2,7 +2,7 @@
 
 mod buffer;
 mod calls;
-mod devices;
+pub mod devices;
 mod exchange;
 mod loans;
 pub mod search;
@@ -228,6 +228,10 @@ unsafe extern "C" fn around_launch(_: *mut c_void, _: u32, _: u32, details: *con
 
 fn load(named: Option<&Path>, driver_major: u32) -> Result<(Cupti, PathBuf), Error> {
     let candidates = named.map_or_else(|| search::candidates(driver_major), |p| vec![p.into()]);
+    load_first(candidates, driver_major)
+}
+
+pub fn load_first(candidates: Vec<PathBuf>, driver_major: u32) -> Result<(Cupti, PathBuf), Error> {
     let mut first_failure = None;
     for path in candidates {
         match Cupti::load(path.as_os_str()) {

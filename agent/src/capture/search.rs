@@ -18,6 +18,16 @@ pub fn candidates(driver_major: u32) -> Vec<PathBuf> {
         return vec![own.clone()];
     }
     let runtime_major = loaded.iter().find_map(|path| major(path, "libcudart.so."));
+    let places = by_place(driver_major, runtime_major, python_folders(&loaded));
+    places.into_iter().flat_map(|(_, paths)| paths).collect()
+}
+
+/// The same for a process that has loaded none, each list with where it was found.
+pub fn by_place(
+    driver_major: u32,
+    runtime_major: Option<u32>,
+    python_folders: Vec<PathBuf>,
+) -> [(&'static str, Vec<PathBuf>); 4] {
     let found_in = |folders: Vec<PathBuf>| {
         let mut found: Vec<(PathBuf, u32)> = (folders.iter())
             .flat_map(|folder| expand(folder, "libcupti.so.*"))
@@ -32,11 +42,18 @@ pub fn candidates(driver_major: u32) -> Vec<PathBuf> {
         .chain(["/usr/local/cuda".into()])
         .flat_map(|root| IN_TOOLKIT.into_iter().flat_map(move |part| expand(&root, part)));
 
-    found_in(python_folders(&loaded))
-        .chain(paths_in("LD_LIBRARY_PATH").into_iter().flat_map(|folder| found_in(vec![folder])))
-        .chain(sonames.chain(["libcupti.so.11.8".into()]).map(PathBuf::from))
-        .chain(found_in(toolkits.collect()))
-        .collect()
+    let library_path = paths_in("LD_LIBRARY_PATH").into_iter();
+    let on_path = library_path.flat_map(|folder| found_in(vec![folder]));
+    let by_name = sonames.chain(["libcupti.so.11.8".into()]).map(PathBuf::from);
+    [
+        ("among Python's own packages, which come first", found_in(python_folders).collect()),
+        ("on LD_LIBRARY_PATH, as Python's packages have none that fits", on_path.collect()),
+        (
+            "known to the loader, as Python and LD_LIBRARY_PATH have none that fits",
+            by_name.collect(),
+        ),
+        ("in the CUDA toolkit, which is the last resort", found_in(toolkits.collect()).collect()),
+    ]
 }
 
 /// The copy that was loaded last: if there are two, the other is the agent's own choice.
@@ -63,6 +80,10 @@ fn python_folders(loaded: &[PathBuf]) -> Vec<PathBuf> {
     packages.extend(in_use.map(Path::to_owned));
     packages.dedup();
     packages.extend(expand(prefix, "lib/python3*/site-packages"));
+    package_folders(packages, prefix)
+}
+
+pub fn package_folders(packages: Vec<PathBuf>, prefix: &Path) -> Vec<PathBuf> {
     let in_packages = |root: PathBuf| IN_PACKAGES.into_iter().flat_map(move |p| expand(&root, p));
     // Conda has it beside the interpreter's own libraries.
     packages.into_iter().flat_map(in_packages).chain([prefix.join("lib")]).collect()

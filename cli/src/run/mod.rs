@@ -1,18 +1,19 @@
 //! `kerntape run`.
 
 mod job;
+pub mod library;
 mod rescue;
 
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use agent::injection::{self, LIBRARY_NAME};
 use agent::{Options, SETTINGS, Setting};
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Context, Error, Result};
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
 
 use self::rescue::Rescue;
@@ -69,7 +70,7 @@ impl clap::FromArgMatches for Settings {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let library = library()?;
+    let library = library::path()?;
     if args.print_lib {
         terminal::print(&format!("{}\n", library.display()))?;
         return Ok(ExitCode::SUCCESS);
@@ -89,12 +90,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(job::exit_like(status))
 }
 
-fn library() -> Result<PathBuf> {
-    let library = env::current_exe()?.with_file_name(LIBRARY_NAME);
-    ensure!(library.is_file(), "{} is missing: keep it beside the command", library.display());
-    Ok(library)
-}
-
 /// Checks the settings, and passes them on in a form that holds wherever the job changes directory to.
 fn configure(command: &mut Command, settings: &Settings) -> Result<Options> {
     let mut options = Options::default();
@@ -106,15 +101,21 @@ fn configure(command: &mut Command, settings: &Settings) -> Result<Options> {
         command.env(setting.variable(), value);
     }
     options.make_output_absolute();
-    let nearest = options.output.ancestors().find(|path| path.exists()).unwrap_or(Path::new("/"));
-    tempfile::tempfile_in(nearest)
-        .map_err(|error| io::Error::from(error.kind()))
-        .with_context(|| format!("cannot write to {}", options.output.display()))?;
+    writable_place(&options.output)?;
     command.envs(options.paths());
     Ok(options)
 }
 
-fn preload(command: &mut Command, library: &Path) -> Result<()> {
+/// The nearest folder that exists on the way to `output`.
+pub fn writable_place(output: &Path) -> Result<&Path> {
+    let nearest = output.ancestors().find(|path| path.exists()).unwrap_or(Path::new("/"));
+    tempfile::tempfile_in(nearest)
+        .map_err(|error| io::Error::from(error.kind()))
+        .with_context(|| format!("cannot write to {}", output.display()))?;
+    Ok(nearest)
+}
+
+pub fn preload(command: &mut Command, library: &Path) -> Result<()> {
     if let Some(complaint) = injection::foreign_injection() {
         anyhow::bail!(complaint);
     }

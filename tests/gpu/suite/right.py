@@ -2,10 +2,14 @@
 
 import json
 import math
+import os
+import subprocess
+import sys
 import time
 
 from .case import Run, Skipped, case, check
 from .compare import check_known_work, check_like_torch
+from .host import BUNDLE
 from .jobs import Tool, agent, framework, kerntape, native
 from .origins import check_origins
 from .trace import WORK, Trace, recorded
@@ -44,6 +48,20 @@ def known_work(run: Run) -> None:
     ]
     counts = [summary[key] for key in ("kernels", "memcpys", "memsets")]
     check(counts == [len(trace.of(cat)) for cat in WORK], f"the summary counts {counts}")
+
+
+@case(seconds=30)
+def doctor(run: Run) -> None:
+    # PyTorch's own libcupti cannot attach to the simulator.
+    cupti = {"KERNTAPE_CUPTI": run.host.libcupti} if run.host.simulated else {}
+    command = [str(BUNDLE / "kerntape"), "doctor", "--json", "--python", sys.executable]
+    ended = subprocess.run(command, env=os.environ | cupti, stdout=subprocess.PIPE)
+    checks = json.loads(ended.stdout)["checks"]
+    run.findings = {it["subject"]: it["message"] for it in checks}
+    check(ended.returncode == 0, "it finds a problem")
+    gpus = [it["message"] for it in checks if it["subject"] == "GPU"]
+    check(len(gpus) == len(run.host.devices), f"it shows the GPUs {gpus}")
+    check(run.findings["trace"].startswith("recorded a kernel"), run.findings["trace"])
 
 
 @case(seconds=40)

@@ -2,6 +2,7 @@
 
 mod clocks;
 mod disks;
+mod doctor;
 mod endings;
 mod faults;
 mod folders;

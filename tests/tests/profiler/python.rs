@@ -85,6 +85,16 @@ fn a_missing_library_is_an_import_error_with_the_fix() {
 }
 
 #[test]
+#[ignore = "full: needs pandas and Polars"]
+fn a_run_is_loaded_as_data_frames() {
+    let script = paths::workspace().join("python/tests/frames.py");
+    let job = Job::new(python::FRAMES.python().unwrap()).args(["-B".as_ref(), script.as_os_str()]);
+    let job = without_agent(job).env("PATH", paths::target().join("release"));
+    let stderr = job.succeed().stderr;
+    assert!(stderr.contains("Ran 4 tests") && stderr.ends_with("\nOK\n"), "{stderr}");
+}
+
+#[test]
 #[ignore = "full: needs PyTorch"]
 fn the_pytorch_example_runs() {
     let job = Job::new(python::TORCH.python().unwrap())

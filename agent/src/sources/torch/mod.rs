@@ -33,19 +33,27 @@ pub fn attach() {
         && !WAS_TRIED.swap(true, AcqRel)
         && let Err(reason) = register(path, &loaded)
     {
-        say(&format!(
-            "PyTorch's operators are not recorded, as {reason}. Upgrade kerntape, or run under \
-             torch.autograd.profiler.emit_nvtx()"
-        ));
+        say(&complaint(&reason));
     }
 }
 
-fn register(path: &Path, loaded: &[PathBuf]) -> Result<(), String> {
+pub(crate) fn complaint(reason: &str) -> String {
+    format!(
+        "PyTorch's operators are not recorded, as {reason}. Upgrade kerntape, or run under \
+         torch.autograd.profiler.emit_nvtx()"
+    )
+}
+
+pub(crate) fn layout(version: &str) -> Result<[releases::Offsets; 2], String> {
     if !cfg!(target_arch = "x86_64") {
         return Err("only x86-64 has been checked".into());
     }
+    releases::layout(version).ok_or(format!("{version} has not been checked"))
+}
+
+fn register(path: &Path, loaded: &[PathBuf]) -> Result<(), String> {
     let version = version(loaded).ok_or("its version is not known")?;
-    let layout = releases::layout(&version).ok_or(format!("{version} has not been checked"))?;
+    let layout = layout(&version)?;
     // SAFETY: the library is loaded already, so none of its code runs.
     let library = unsafe { Library::open(Some(path), RTLD_LAZY | libc::RTLD_NOLOAD) };
     // Never closed, as the callback is never removed.

@@ -1,0 +1,57 @@
+//! The examples at the foot of each `--help`.
+
+/// Each is shown under the subcommand that it begins with.
+const EXAMPLES: &[(&str, &str)] = &[
+    ("run -o run -- python train.py", "Record a job into the folder run"),
+    ("run -o run -- torchrun --nproc-per-node 8 train.py", "Record all of its ranks"),
+    ("run --ranks 0,8 --keep 500MiB -- python train.py", "Record less"),
+    ("summary run", "Where did the time go?"),
+    ("summary --json --steps 10-20 trace.json.gz", "Part of torch.profiler's trace, for a script"),
+    ("stats kernels run --top 20", "The kernels with the most time"),
+    ("stats idle run --by cause,name", "Why the GPU waited"),
+    ("stats ranks run --csv", "Whom the others wait for"),
+    ("tree run --min-share 2%", "What launched the work that matters"),
+    ("diff before after --fail-above 5%", "Fail if the median step got 5% slower"),
+    (
+        "sql 'SELECT name, median(duration_ns) FROM kernels GROUP BY name' run",
+        "Each kernel's median",
+    ),
+    ("export -o step.json --merge --steps 120 run", "One step of all ranks, on one timeline"),
+    ("export -o small.tape trace.json.gz", "Make a trace small, and quick to read"),
+    ("export -o runs.parquet run", "Tables for Spark, DuckDB, pandas or Polars"),
+    ("doctor", "Can jobs be recorded here?"),
+    ("doctor --python .venv/bin/python -o /scratch/run", "Check another Python, and another disk"),
+    ("completions bash", "In ~/.bashrc: source <(kerntape completions bash)"),
+];
+const FIRST_STEPS: [&str; 3] = ["doctor", "run", "summary"];
+
+pub fn add_to(command: clap::Command) -> clap::Command {
+    let first_steps = FIRST_STEPS.iter().filter_map(|name| of(name).next());
+    command.after_help(text(first_steps)).mut_subcommands(|subcommand| {
+        let before = subcommand.get_after_help().map(|help| format!("{help}\n\n"));
+        let examples = text(of(subcommand.get_name()));
+        subcommand.after_help(before.unwrap_or_default() + &examples)
+    })
+}
+
+fn of(subcommand: &str) -> impl Iterator<Item = &(&str, &str)> {
+    EXAMPLES.iter().filter(move |(line, _)| line.split(' ').next() == Some(subcommand))
+}
+
+fn text<'a>(examples: impl Iterator<Item = &'a (&'a str, &'a str)>) -> String {
+    let lines = examples.map(|(line, purpose)| format!("\n  # {purpose}\n  kerntape {line}\n"));
+    format!("Examples:{}", lines.collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_example_parses() {
+        for (line, _) in EXAMPLES {
+            let words = shlex::split(&format!("kerntape {line}")).unwrap();
+            crate::command().try_get_matches_from(words).unwrap_or_else(|e| panic!("{line}: {e}"));
+        }
+    }
+}
