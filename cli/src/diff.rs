@@ -1,14 +1,15 @@
 //! `kerntape diff`.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use inspect::analysis::Input;
+use inspect::analysis::{Input, Scope};
 use inspect::cells;
-use inspect::diff::{Comparison, Diff, Measure, Outcome};
+use inspect::diff::{Comparison, Diff, Measure};
+use inspect::report::Report;
 use inspect::table::{Cell, Table};
 use inspect::wording::percentage as worded;
 use regex_lite::Regex;
@@ -16,6 +17,7 @@ use serde::Serialize;
 
 use crate::layout;
 use crate::output::{self, Format};
+use crate::report::{Page, page_path, title};
 use crate::scope::{ScopeArgs, pattern, percentage};
 use crate::terminal::{self, Progress};
 
@@ -40,6 +42,9 @@ pub struct Args {
     /// Only the N largest changes of each kind [default: 6, or all in JSON and CSV]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
+    /// Also write the comparison as one self-contained page
+    #[arg(short, long, value_name = "OUT.html", value_parser = page_path)]
+    output: Option<PathBuf>,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -64,10 +69,18 @@ struct Judged<'a> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    let page = args.output.as_deref().map(Page::begin).transpose()?;
     let progress = Progress::start("Reading");
     let scope = args.scope.scope(args.name, &progress)?;
-    let mut diff = Diff::of(Input::paths(&[&args.before]), Input::paths(&[&args.after]), &scope)?;
+    let (before, after) = ([&*args.before], [&*args.after]);
+    let (mut diff, report) = match page {
+        Some(_) => with_report(before, after, &scope).map(|(diff, report)| (diff, Some(report)))?,
+        None => (Diff::of(Input::paths(&before), Input::paths(&after), &scope)?, None),
+    };
     drop(progress);
+    if let Some((page, report)) = page.zip(report) {
+        page.finish(&report)?;
+    }
     if let Some(top) = args.top.or(args.format.is_text().then_some(USUAL_ROWS)) {
         let kinds = diff.table.rows.chunk_by(|a, b| a[0] == b[0]);
         diff.table.rows = kinds.flat_map(|rows| rows.iter().take(top).cloned()).collect();
@@ -91,14 +104,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(if failed == Some(true) { ExitCode::from(LIMIT_PASSED) } else { ExitCode::SUCCESS })
 }
 
-fn title(comparison: &Comparison) -> String {
-    let time = match comparison.measure {
-        Measure::Step => "step time",
-        Measure::Kernels => "kernel time",
-        Measure::Ops => "operator time",
-        Measure::Ranges => "range time",
-    };
-    comparison.kind.as_ref().map_or(time.to_owned(), |kind| format!("{time} of {kind}"))
+/// The runs are kept open, as the page reads them again.
+fn with_report(before: [&Path; 1], after: [&Path; 1], scope: &Scope) -> Result<(Diff, Report)> {
+    let title = format!("{} against {}", title(&after), title(&before));
+    let (before, after) = (inspect::open(&before)?, inspect::open(&after)?);
+    let mut diff = Diff::of(Input::open(&before.processes), Input::open(&after.processes), scope)?;
+    diff.warnings.extend([&before.warnings[..], &after.warnings].concat());
+    let report = Report::of_diff(&title, &diff, [&before, &after], scope)?;
+    Ok((diff, report))
 }
 
 fn verdict(comparison: &Comparison, limit: f64) -> String {
@@ -116,7 +129,7 @@ fn verdict(comparison: &Comparison, limit: f64) -> String {
     let change = 100.0 * comparison.change_share;
     format!(
         "{result}: {} changed by {change:+.1}%, and the limit is {}{noise}",
-        title(comparison),
+        comparison.title(),
         worded(limit)
     )
 }
@@ -134,21 +147,15 @@ fn write(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
             after_steps,
             ..
         } = comparison;
-        let outcome = match comparison.outcome {
-            Outcome::Slower => "slower",
-            Outcome::Faster => "faster",
-            Outcome::WithinNoise => "within noise",
-            Outcome::NoiseUnknown => "noise unknown",
-        };
         let steps = diff.per_step.then(|| format!("{before_steps}, {after_steps}"));
         table.push(cells![
-            title(comparison),
+            comparison.title(),
             before_ns,
             after_ns,
             change_share,
             noise_share,
             steps,
-            outcome
+            comparison.outcome.words()
         ]);
     }
     let width = terminal::page_width();

@@ -15,7 +15,7 @@ use crate::terminal::{self, Progress};
 pub struct Args {
     #[command(flatten)]
     paths: Paths,
-    /// The file to write: OUT.json, OUT.json.gz, OUT.tape, OUT.sqlite, OUT.folded, or the folder OUT.parquet
+    /// The file to write: OUT.json, OUT.json.gz, OUT.pftrace, OUT.tape, OUT.sqlite, OUT.folded, or the folder OUT.parquet
     #[arg(short, long, value_name = "OUT", value_parser = Output::parse)]
     output: Output,
     /// Put all processes in one Chrome trace, and not in OUT-rank0.json and so on

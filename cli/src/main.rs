@@ -9,6 +9,7 @@ mod export;
 mod input;
 mod layout;
 mod output;
+mod report;
 mod run;
 mod scope;
 mod sql;
@@ -16,6 +17,7 @@ mod stats;
 mod summary;
 mod terminal;
 mod tree;
+mod view;
 
 use std::process::ExitCode;
 
@@ -38,9 +40,13 @@ enum Command {
     Tree(tree::Args),
     /// Show what got slower between two runs
     Diff(diff::Args),
+    /// Write one self-contained page with the findings, charts, tables and timelines
+    Report(report::Args),
+    /// Open a run, or a part of it, in Perfetto's UI
+    View(view::Args),
     /// Ask anything else, in SQL
     Sql(sql::Args),
-    /// Convert, cut, merge or repair: to a Chrome trace, a tape, SQLite, Parquet or folded stacks
+    /// Convert, cut, merge or repair: to a Chrome or Perfetto trace, a tape, SQLite, Parquet or folded stacks
     Export(export::Args),
     /// Check that jobs can be recorded on this machine
     Doctor(doctor::Args),
@@ -68,6 +74,8 @@ fn main() -> ExitCode {
         Command::Stats(args) => stats::run(args).map(|()| ExitCode::SUCCESS),
         Command::Tree(args) => tree::run(args).map(|()| ExitCode::SUCCESS),
         Command::Diff(args) => diff::run(args),
+        Command::Report(args) => report::run(args).map(|()| ExitCode::SUCCESS),
+        Command::View(args) => view::run(args).map(|()| ExitCode::SUCCESS),
         Command::Sql(args) => sql::run(args).map(|()| ExitCode::SUCCESS),
         Command::Export(args) => export::run(args).map(|()| ExitCode::SUCCESS),
         Command::Doctor(args) => doctor::run(args),

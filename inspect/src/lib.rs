@@ -15,6 +15,7 @@ mod nsys;
 mod paddle;
 mod process;
 mod recording;
+pub mod report;
 mod segments;
 mod source;
 pub mod sql;

@@ -19,6 +19,7 @@ class Page:
         self.pipe = pipe
         self.received = b""
         self.calls = 0
+        self.events: list[Any] = []
         self.session: dict[str, str] = {}
         target = self.call("Target.createTarget", url="about:blank")
         self.session = self.call("Target.attachToTarget", flatten=True, **target)
@@ -37,8 +38,8 @@ class Page:
             raise RuntimeError(reply["exceptionDetails"])
         return reply["result"].get("value")
 
-    def screenshot(self) -> bytes:
-        return base64.b64decode(self.call("Page.captureScreenshot")["data"])
+    def screenshot(self, **params: Any) -> bytes:
+        return base64.b64decode(self.call("Page.captureScreenshot", **params)["data"])
 
     def call(self, method: str, **params: Any) -> Any:
         self.calls += 1
@@ -56,7 +57,10 @@ class Page:
                 raise EOFError("Chromium has exited")
             self.received += more
         message, self.received = self.received.split(b"\0", 1)
-        return json.loads(message)
+        parsed = json.loads(message)
+        if "method" in parsed:
+            self.events.append(parsed)
+        return parsed
 
 
 @contextmanager
@@ -68,7 +72,7 @@ def page(server: str) -> Iterator[Page]:
         options = [
             "--headless",
             # The sandbox does not start as root, which CI is.
-            "--no-sandbox",
+            *(["--no-sandbox"] if os.geteuid() == 0 else []),
             "--disable-gpu",
             "--disable-dev-shm-usage",
             "--remote-debugging-pipe",

@@ -9,7 +9,7 @@ pub(super) const DEEPEST: usize = 200;
 
 /// Why there is no value at the start of some text.
 #[derive(Clone, Debug)]
-pub(super) enum Fault {
+pub(crate) enum Fault {
     /// More text might complete it.
     Incomplete,
     Malformed {
@@ -45,7 +45,7 @@ impl From<JiterError> for Fault {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Event<'a> {
+pub(crate) struct Event<'a> {
     pub ph: Value<'a>,
     pub cat: Value<'a>,
     pub name: Value<'a>,

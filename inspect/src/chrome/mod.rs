@@ -14,14 +14,14 @@ mod edges;
 mod figures;
 mod header;
 mod ids;
-mod json;
+pub(crate) mod json;
 mod paddle;
 mod patterns;
 mod pieces;
 mod processes;
 mod repair;
 mod shape;
-mod value;
+pub(crate) mod value;
 mod xprof;
 
 use std::io::Read;

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 
 /// The text of one well-formed value, or nothing for a missing one.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Value<'a>(pub &'a [u8]);
+pub(crate) struct Value<'a>(pub &'a [u8]);
 
 impl<'a> Value<'a> {
     pub fn is_null(self) -> bool {

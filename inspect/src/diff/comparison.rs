@@ -37,6 +37,17 @@ pub enum Outcome {
     NoiseUnknown,
 }
 
+impl Outcome {
+    pub fn words(self) -> &'static str {
+        match self {
+            Outcome::Slower => "slower",
+            Outcome::Faster => "faster",
+            Outcome::WithinNoise => "within noise",
+            Outcome::NoiseUnknown => "noise unknown",
+        }
+    }
+}
+
 impl Comparison {
     /// `None` unless both runs have some of the time.
     pub(super) fn of(measure: Measure, before: &StepKind, after: &StepKind) -> Option<Comparison> {
@@ -63,6 +74,17 @@ impl Comparison {
                 Some(_) => Outcome::WithinNoise,
             },
         })
+    }
+
+    /// Such as `kernel time of decode`.
+    pub fn title(&self) -> String {
+        let time = match self.measure {
+            Measure::Step => "step time",
+            Measure::Kernels => "kernel time",
+            Measure::Ops => "operator time",
+            Measure::Ranges => "range time",
+        };
+        self.kind.as_ref().map_or(time.to_owned(), |kind| format!("{time} of {kind}"))
     }
 
     /// Where noise is unknown the limit alone decides, as a gate should not pass what it cannot judge.

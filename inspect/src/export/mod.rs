@@ -1,7 +1,9 @@
 //! Writes a run, or a part of it, in one of the formats of docs/export.md.
 
 mod folded;
+mod pftrace;
 mod selection;
+mod size;
 mod tape;
 
 use std::fs::Permissions;
@@ -15,6 +17,7 @@ use trace_model::chrome::Writer;
 
 pub use self::folded::Weight;
 pub use self::selection::{Choice, Part, Selection};
+pub use self::size::{end_of_first, has_more_events};
 use crate::analysis::Step;
 use crate::{Cause, Error, Keep, Recording, sql};
 
@@ -22,6 +25,7 @@ use crate::{Cause, Error, Keep, Recording, sql};
 pub enum Format {
     Chrome,
     GzippedChrome,
+    Pftrace,
     Tape,
     Sqlite,
     /// A folder.
@@ -31,9 +35,10 @@ pub enum Format {
 }
 
 impl Format {
-    pub const EXTENSIONS: [(&str, Format); 6] = [
+    pub const EXTENSIONS: [(&str, Format); 7] = [
         (".json", Format::Chrome),
         (".json.gz", Format::GzippedChrome),
+        (".pftrace", Format::Pftrace),
         (".tape", Format::Tape),
         (".sqlite", Format::Sqlite),
         (".parquet", Format::Parquet),
@@ -47,8 +52,8 @@ impl Format {
     /// How much of other tools' traces it has room for.
     pub fn keep(self) -> Keep {
         match self {
-            // On a tape, an arg that differs in every event would outweigh all the rest.
-            Format::Tape | Format::Folded(_) => Keep::Events,
+            // In a compact format, an arg that differs in every event would outweigh all the rest.
+            Format::Pftrace | Format::Tape | Format::Folded(_) => Keep::Events,
             Format::Chrome | Format::GzippedChrome | Format::Sqlite | Format::Parquet => {
                 Keep::AllArgs
             }
@@ -60,6 +65,9 @@ impl Format {
 ///
 /// The file appears whole or not at all, and replaces any that is there.
 pub fn write(parts: &[Part], format: Format, path: &Path) -> Result<u64, Error> {
+    if format == Format::Pftrace {
+        pftrace::check_size(parts, path)?;
+    }
     let played = || parts.iter().map(Part::events_played).sum::<u64>();
     let before = played();
     if format == Format::Parquet {
@@ -70,6 +78,7 @@ pub fn write(parts: &[Part], format: Format, path: &Path) -> Result<u64, Error> 
     let written = match format {
         Format::Chrome => chrome(parts, file.as_file_mut()),
         Format::GzippedChrome => gzipped_chrome(parts, file.as_file_mut()),
+        Format::Pftrace => pftrace::write(parts, file.as_file_mut()),
         Format::Tape => parts.iter().try_for_each(|part| tape::write(part, file.as_file_mut())),
         Format::Sqlite => sql::write(parts, file.path()),
         Format::Parquet => unreachable!("it is a folder"),
@@ -78,6 +87,13 @@ pub fn write(parts: &[Part], format: Format, path: &Path) -> Result<u64, Error> 
     written.map_err(|failure| failure.with_output(path))?;
     file.persist(path).map_err(|error| Cause::from(error.error).at(path))?;
     Ok(played() - before)
+}
+
+/// What [`write`] would put in a `.pftrace` file.
+pub fn pftrace_in_memory(parts: &[Part]) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    pftrace::write(parts, &mut bytes).map_err(|it| it.with_output(Path::new("the trace")))?;
+    Ok(bytes)
 }
 
 /// A Chrome trace of a tape's last `events` or a few more. Returns how many came before them.
@@ -115,7 +131,8 @@ impl From<Error> for Failure {
     }
 }
 
-pub(crate) fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
+/// A hidden file in the folder of `path`, to be renamed to that once it is whole.
+pub fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     tempfile::Builder::new()
         .prefix(".kerntape-")
         // The umask then applies, as it does to any new file.

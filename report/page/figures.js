@@ -1,0 +1,198 @@
+// The charts of steps, ranks and memory.
+
+const SERIES = ["blue", "orange", "green", "purple", "red", "teal", "brown", "grey"];
+const PARTS = {
+  compute: "compute",
+  graph: "whole graphs",
+  communication: "exposed communication",
+  copy: "exposed copies",
+  idle: "idle",
+  "not-recorded": "not recorded",
+};
+
+const seriesLegend = (all) =>
+  all.length > 1 && legend(all.map(({ label }, index) => [SERIES[index], text(label)]));
+
+function stepTimes({ notes, series }) {
+  const title = "Step time";
+  if (series.length === 0) {
+    const advice = "No steps were found. --step REGEX names a span that is one.";
+    return section("steps", title, null, note(notes.length ? notes.map(text) : advice));
+  }
+  const points = series.flatMap((one) => one.points);
+  const highest = greatest(points.map((point) => point[4]));
+  const medians = points.map((point) => point[3]).sort((a, b) => a - b);
+  const usual = medians[medians.length >> 1];
+  const isLog = highest > 20 * usual;
+  const { size, suffix } = timeUnit(isLog ? usual : highest);
+  const tracesOf = ({ points }, index) => {
+    const shade = colour(SERIES[index]);
+    const line = (at) => ({ x: points.map((it) => it[0]), y: points.map((it) => it[at] / size) });
+    const edge = { mode: "lines", line: { width: 0 }, hoverinfo: "skip" };
+    const error = (at) => points.map((it) => Math.abs(it[at] - it[3]) / size);
+    const isFew = points.length <= 40;
+    const band = [
+      { ...edge, ...line(2) },
+      { ...edge, ...line(4), fill: "tonexty", fillcolor: `${shade}38` },
+    ];
+    const whiskers = { array: error(4), arrayminus: error(2), width: 0, color: `${shade}70` };
+    const median = {
+      ...line(3),
+      mode: isFew ? "lines+markers" : "lines",
+      line: { color: shade, width: isFew ? 2 : 1.5 },
+      customdata: points.map((point) => [index, ...point]),
+      error_y: { ...whiskers, symmetric: false, thickness: 5, visible: isFew },
+    };
+    return isFew ? [median] : [...band, median];
+  };
+  const numbers = points.map((point) => point[0]);
+  const isBrief = Math.max(...numbers) - Math.min(...numbers) < 12;
+  const plan = () => ({
+    traces: series.flatMap(tracesOf),
+    layout: {
+      height: 250,
+      hovermode: "x",
+      xaxis: { title: { text: "step" }, showgrid: false, tickformat: "d", dtick: isBrief ? 1 : null, showspikes: false },
+      yaxis: { type: isLog ? "log" : "linear", dtick: isLog ? 1 : null, rangemode: "tozero", ticksuffix: suffix },
+    },
+  });
+  const describe = ({ customdata: [index, first, last, least, median, most] }) => [
+    stepRange(first, last) + (series.length > 1 ? `, ${text(series[index].label)}` : ""),
+    least === most ? duration(median) : `median ${duration(median)}`,
+    least < most && `from ${duration(least)} to ${duration(most)}`,
+  ];
+  const hasSpread = points.some((point) => point[2] < point[4]);
+  const about = note(notes.map(text), hasSpread && "The line is the median, and the shade the range.");
+  return section("steps", title, null, about, chart(plan, describe), seriesLegend(series));
+}
+
+function deviceTimes(splits) {
+  if (splits.length === 0) return;
+  const parts = Object.keys(PARTS).filter((part) => splits.some((split) => split[part] > 0));
+  const whole = (split) => parts.reduce((sum, part) => sum + split[part], 0);
+  const { size, suffix } = timeUnit(greatest(splits.map(whole)));
+  const labels = splits.map((split) => split.label);
+  const isWide = splits.length > 16;
+  const trace = (part) => ({
+    type: "bar",
+    orientation: isWide ? "v" : "h",
+    [isWide ? "x" : "y"]: [...splits.keys()],
+    [isWide ? "y" : "x"]: splits.map((split) => split[part] / size),
+    marker: { color: colour(part) },
+    text: splits.map((it) => (!isWide && it[part] > 0.09 * whole(it) ? percent(it[part] / whole(it)) : "")),
+    textposition: "inside",
+    insidetextanchor: "middle",
+    textangle: 0,
+    textfont: { color: colour(part === "idle" ? "ink" : "on-slice"), size: 11 },
+  });
+  const times = { ticksuffix: suffix, fixedrange: true };
+  const reach = Math.max(0, 3 - splits.length) / 2 + 0.5;
+  const layout = {
+    height: Math.max(250, isWide ? 0 : 22 * splits.length + 40),
+    barmode: "stack",
+    bargap: splits.length > 64 ? 0 : 0.25,
+    xaxis: isWide ? { ...labelledAxis(labels, 4), fixedrange: true } : times,
+    yaxis: isWide ? times : { ...labelledAxis(labels, 16), range: [splits.length - 1 + reach, -reach] },
+  };
+  const describe = ({ pointIndex }) => {
+    const split = splits[pointIndex];
+    const line = (it) => `${PARTS[it]}: ${duration(split[it])}, ${percent(split[it] / whole(split))}`;
+    return [split.label, ...parts.map(line)];
+  };
+  const plan = () => ({ traces: parts.map(trace), layout });
+  const about = note("From each GPU's first work to its last. What is exposed ran beside no compute.");
+  const key = legend(parts.map((part) => [part, PARTS[part]]));
+  return section("devices", "Where GPU time went", null, about, chart(plan, describe), key);
+}
+
+function heatMap(map) {
+  if (!map) return;
+  const abouts = {
+    communication: "Time in communication kernels. A rank that the others wait for has the least.",
+    compute: "Time in compute kernels.",
+    step: "The time of each step.",
+  };
+  const has = (measure) => measure === "step" || map[measure].some((row) => row.some(Boolean));
+  const measures = Object.keys(abouts).filter(has);
+  let measure = map.rows.length > 1 && has("communication") ? "communication" : "step";
+  const plan = () => {
+    const times = map[measure].flat().filter((time) => time !== null);
+    times.sort((a, b) => a - b);
+    // One long step would leave all the others one colour.
+    const top = times[Math.floor(0.98 * times.length)];
+    const { size, suffix } = timeUnit(top);
+    const gap = map.rows.length <= 32 && map.columns.length <= 64 ? 2 : 0;
+    const trace = {
+      type: "heatmap",
+      z: map[measure].map((row) => row.map((time) => time && time / size)),
+      zmin: times[0] / size,
+      zmax: Math.max(top, 1.05 * times[0]) / size,
+      xgap: gap,
+      ygap: gap,
+      hoverongaps: false,
+      colorscale: ["cold", "warm", "hot"].map((name, index) => [index / 2, colour(name)]),
+      colorbar: { thickness: 10, outlinewidth: 0, ticksuffix: suffix, nticks: 4, ypad: 0 },
+    };
+    const steps = labelledAxis(map.columns.map(([first]) => String(first)), 16);
+    const layout = {
+      height: Math.min(460, Math.max(120, 22 * map.rows.length + 60)),
+      xaxis: { ...steps, ticks: "", title: { text: "step" } },
+      yaxis: { ...labelledAxis(map.rows, 16), ticks: "", autorange: "reversed" },
+    };
+    return { traces: [trace], layout };
+  };
+  const describe = ({ pointIndex: [row, column] }) => [
+    `${map.rows[row]}, ${stepRange(...map.columns[column])}`,
+    ...measures.map((it) => `${it}: ${duration(map[it][row][column])}`),
+  ];
+  const [node, about] = [chart(plan, describe), note(abouts[measure])];
+  const choose = (index) => {
+    measure = measures[index];
+    about.textContent = abouts[measure];
+    node.draw();
+  };
+  const buttons = choice(measures, choose, measures.indexOf(measure));
+  return section("heat-map", "By rank and step", buttons, about, node);
+}
+
+function memory({ shown, all }) {
+  if (shown.length === 0) {
+    return section("memory", "Memory", null, note("The input has no allocator's totals."));
+  }
+  const points = shown.flatMap((curve) => curve.points);
+  const end = greatest(points.map((point) => point[0]));
+  const [time, room] = [timeUnit(end), byteUnit(greatest(points.flatMap((it) => it.slice(1))))];
+  const tracesOf = ({ points: own }, index) => {
+    const points = [...own, own.at(-1).with(0, end)];
+    const curve = (at, style) => ({
+      mode: own.length > 1 ? "lines" : "lines+markers",
+      x: points.map((point) => point[0] / time.size),
+      y: points.map((point) => point[at] / room.size),
+      line: { shape: "hv", width: 1.5, color: colour(SERIES[index]), ...style },
+      customdata: points.map((point) => [index, ...point]),
+    });
+    const fill = shown.length <= 2 && { fill: "tozeroy", fillcolor: `${colour(SERIES[index])}28` };
+    return [{ ...curve(1), ...fill }, ...(reserves(own) ? [curve(2, { dash: "dot" })] : [])];
+  };
+  const reserves = (points) => points.some(([, allocated, reserved]) => reserved > allocated);
+  const plan = () => ({
+    traces: shown.flatMap(tracesOf),
+    layout: {
+      height: 240,
+      xaxis: { ticksuffix: time.suffix, showgrid: false },
+      yaxis: { ticksuffix: room.suffix, rangemode: "tozero" },
+    },
+  });
+  const describe = ({ customdata: [index, at, allocated, reserved] }) => [
+    `${text(shown[index].label)}, at ${duration(at)}`,
+    `allocated: ${bytes(allocated)}`,
+    reserved > 0 && `reserved: ${bytes(reserved)}`,
+  ];
+  const about = note(
+    "Bytes allocated, from the start of the run.",
+    reserves(points) && "The dotted line is what the allocator has reserved.",
+    all > shown.length && `These are the ${shown.length} highest of ${number(all)}.`,
+  );
+  const key = legend(shown.map(({ label }, index) => [SERIES[index], text(label)]));
+  return section("memory", "Memory", null, about, chart(plan, describe), key);
+}
