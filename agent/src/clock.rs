@@ -1,7 +1,7 @@
 //! The recording's clock: CUPTI's, which is the wall clock, without the steps that it is set by.
 
 use std::sync::LazyLock;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 const TRIES_PER_READING: usize = 5;
 /// A smaller change could be an error of reading.
@@ -20,6 +20,12 @@ static ORIGIN: LazyLock<(Instant, u64)> = LazyLock::new(|| {
 pub fn now_ns() -> u64 {
     LazyLock::force(&ORIGIN);
     time_of(Instant::now())
+}
+
+/// The time since this was first asked, which the agent does as it is loaded.
+pub fn since_loading() -> Duration {
+    static LOADED: LazyLock<Instant> = LazyLock::new(Instant::now);
+    LOADED.elapsed()
 }
 
 fn time_of(moment: Instant) -> u64 {

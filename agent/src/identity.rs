@@ -14,8 +14,13 @@ const WORLD_SIZE: &[&str] =
     &["WORLD_SIZE", "PADDLE_TRAINERS_NUM", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS"];
 const RESTART_COUNT: &[&str] = &["TORCHELASTIC_RESTART_COUNT", "SLURM_RESTART_COUNT"];
 /// No variable outside these lists is stored, as any other can hold a secret.
-const OTHERS: &[&str] =
-    &["LOCAL_RANK", "SLURM_JOB_ID", "TORCHELASTIC_RUN_ID", "CUDA_VISIBLE_DEVICES"];
+const OTHERS: &[&str] = &[
+    "LOCAL_RANK",
+    "SLURM_JOB_ID",
+    "TORCHELASTIC_RUN_ID",
+    "CUDA_VISIBLE_DEVICES",
+    "KERNTAPE_RANKS",
+];
 
 /// The tape restates the command line often.
 const MAX_COMMAND_BYTES: usize = 4096;

@@ -16,7 +16,7 @@ pub use crate::guest::contain;
 use crate::guest::{self, PerProcess, say};
 use crate::recorder::{CUPTI_LIMIT, Files, Plan, Recorder};
 use crate::sources::Sources;
-use crate::{Options, clock, identity, profiler};
+use crate::{Options, clock, identity, profiler, shutter};
 
 pub const LIBRARY_NAME: &str = "libkerntape.so";
 const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
@@ -58,6 +58,7 @@ pub fn environment(library: &Path) -> Vec<(String, PathBuf)> {
         return vec![(YIELDED_VARIABLE.into(), "1".into())];
     }
     IS_AGENT.store(true, Release);
+    clock::since_loading();
     let options = Options::from_env().0;
     let mut variables = options.paths();
     if let Ok(library) = std::path::absolute(library) {
@@ -75,7 +76,8 @@ pub fn environment(library: &Path) -> Vec<(String, PathBuf)> {
 }
 
 fn sources(options: &Options) -> Sources {
-    options.sources.unwrap_or(Sources::DEFAULT)
+    let for_window = options.windows.nvtx_range().map_or(Sources::empty(), |_| Sources::NVTX);
+    options.sources.unwrap_or(Sources::DEFAULT) | for_window
 }
 
 /// Whether to serve NVTX in this process.
@@ -109,6 +111,10 @@ pub fn start() {
     for (_, complaint) in complaints {
         say(&format!("{complaint}. Using the default"));
     }
+    if let Some(conflict) = options.windows.conflict() {
+        say(&format!("{conflict}. Recording all the time"));
+        options.windows = Default::default();
+    }
     let sources = sources(&options);
     let work = move || match try_to_start(&options, process) {
         Ok(recorder) => {
@@ -133,14 +139,23 @@ pub fn start() {
 
 fn try_to_start(options: &Options, process: ProcessInfo) -> Result<Recorder, String> {
     let sources = sources(options);
+    let is_armed = shutter::begins_armed(&options.windows);
     let start_capture = || match AGENT.get().handed_over.load(Acquire) {
         true => Err("the job has started a profiler of its own".to_owned()),
-        false => Capture::start(options, sources).map_err(|error| error.to_string()),
+        false => Capture::start(options, sources, is_armed).map_err(|error| error.to_string()),
     };
     let capture = sources.contains(Sources::CUDA).then(start_capture).transpose()?;
     let (from_ns, span_backlog) = (process.start_ns, SPAN_BACKLOG_BYTES);
-    let plan =
-        Plan { options, process, capture, sources, files: Files::OnceGpuIsUsed, span_backlog };
+    let plan = Plan {
+        options,
+        process,
+        capture,
+        sources,
+        files: Files::OnceGpuIsUsed,
+        span_backlog,
+        is_armed,
+        is_agent: true,
+    };
     let recorder = Recorder::start(plan).map_err(|e| profiler::Error::NoThread(e).to_string())?;
     if AGENT.get().job_went_on.load(Acquire) {
         let gap = Gap { from_ns, to_ns: Some(clock::now_ns()), cause: GapCause::LateStart };

@@ -58,7 +58,10 @@ mod options;
 mod pipeline;
 mod profiler;
 mod recorder;
+#[allow(missing_docs, reason = "only the command makes requests")]
+mod request;
 mod secrets;
+mod shutter;
 #[doc(hidden)]
 #[allow(missing_docs)]
 pub mod sources;
@@ -80,7 +83,8 @@ pub use self::tracing::TracingLayer;
 #[doc(hidden)]
 pub use self::{
     host::Site,
-    options::{Options, SETTINGS, Setting, parse_rank_range},
+    options::{Options, SETTINGS, Setting, parse_number_range, parse_rank_range},
     pipeline::EVENTS_AT_EXIT,
     recorder::describe_chrome_trace,
+    request::{Order, Request},
 };

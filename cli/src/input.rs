@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 #[derive(clap::Args)]
 pub struct Paths {
@@ -41,11 +41,6 @@ impl Part {
     }
 }
 
-/// `7`, or `10-20` with both ends included.
 pub fn number_range(text: &str) -> Result<RangeInclusive<u64>> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let number = |text: &str| text.trim().parse().ok().context("give numbers, such as 5,10-20");
-    let range = number(first)?..=number(last)?;
-    ensure!(!range.is_empty(), "a range must count up");
-    Ok(range)
+    agent::parse_number_range(text).map_err(anyhow::Error::msg)
 }

@@ -2,6 +2,7 @@
 
 mod allocator;
 mod choice;
+mod ctl;
 mod diff;
 mod doctor;
 mod examples;
@@ -9,13 +10,16 @@ mod export;
 mod input;
 mod layout;
 mod output;
+mod postmortem;
 mod report;
 mod run;
+mod running;
 mod scope;
 mod sql;
 mod stats;
 mod summary;
 mod terminal;
+mod top;
 mod tree;
 mod view;
 
@@ -44,10 +48,16 @@ enum Command {
     Report(report::Args),
     /// Open a run, or a part of it, in Perfetto's UI
     View(view::Args),
+    /// Show what each rank was doing when its job hung or died, and whose fault that was
+    Postmortem(postmortem::Args),
     /// Ask anything else, in SQL
     Sql(sql::Args),
     /// Convert, cut, merge or repair: to a Chrome or Perfetto trace, a tape, SQLite, Parquet or folded stacks
     Export(export::Args),
+    /// Watch a running job: each rank's steps, busy share and kernels
+    Top(top::Args),
+    /// Start or stop the recording of a running job, or dump it
+    Ctl(ctl::Args),
     /// Check that jobs can be recorded on this machine
     Doctor(doctor::Args),
     /// Print a script that completes these commands in a shell
@@ -76,6 +86,9 @@ fn main() -> ExitCode {
         Command::Diff(args) => diff::run(args),
         Command::Report(args) => report::run(args).map(|()| ExitCode::SUCCESS),
         Command::View(args) => view::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Postmortem(args) => postmortem::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Top(args) => top::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Ctl(args) => ctl::run(args).map(|()| ExitCode::SUCCESS),
         Command::Sql(args) => sql::run(args).map(|()| ExitCode::SUCCESS),
         Command::Export(args) => export::run(args).map(|()| ExitCode::SUCCESS),
         Command::Doctor(args) => doctor::run(args),

@@ -9,6 +9,7 @@ use inspect::cells;
 use inspect::summary::{Device, Process, SHORTEST_SPAN_NS, SpanTime, Summary};
 use inspect::table::{Table, Unit};
 use inspect::wording::{count, duration, percent, share, short_name};
+use trace_model::tape::slow_step_folder;
 
 use crate::input::Paths;
 use crate::scope::ScopeArgs;
@@ -48,6 +49,7 @@ pub fn run(args: Args) -> Result<()> {
         for line in [counts(&summary)]
             .into_iter()
             .chain(steps(&summary))
+            .chain(whole_run(&summary))
             .chain(idle(&summary))
             .chain(startup(&summary))
         {
@@ -116,6 +118,34 @@ fn steps(summary: &Summary) -> Vec<String> {
     let more = others.iter().map(|steps| steps.count).reduce(u64::saturating_add);
     lines
         .chain(more.map(|more| format!("{} of other kinds", count(more, "step", "steps"))))
+        .collect()
+}
+
+/// What the recorder of the first process counted.
+fn whole_run(summary: &Summary) -> Vec<String> {
+    let Some(pace) = summary.processes.iter().find_map(|it| it.whole_run.as_ref()) else {
+        return Vec::new();
+    };
+    let lines = pace.kinds.iter().take(STEP_KINDS).map(|steps| {
+        let kind = steps.kind.as_ref().filter(|_| pace.kinds.len() > 1);
+        let [median, min, max] = [steps.median_ns, steps.min_ns, steps.max_ns].map(duration);
+        format!(
+            "In the whole run, {}{}: median {median}, from {min} to {max} (step {})",
+            count(steps.count, "step", "steps"),
+            kind.map(|kind| format!(" of {}", short_name(kind, KIND_WIDTH))).unwrap_or_default(),
+            steps.slowest_step,
+        )
+    });
+    let saved = pace
+        .saved
+        .iter()
+        .map(|it| format!("{} ({:.1}x)", slow_step_folder(it.number), it.factor()));
+    lines
+        .chain(
+            saved
+                .reduce(|list, next| format!("{list}, {next}"))
+                .map(|list| format!("Saved: {list}")),
+        )
         .collect()
 }
 
@@ -209,7 +239,11 @@ fn kernels(summary: &Summary) -> Table {
         ]);
     }
     // The top kernels are of the part with detail, and the whole is then of more than that.
-    if summary.processes.iter().any(|process| process.detail.is_some()) {
+    if summary
+        .processes
+        .iter()
+        .any(|process| process.detail.is_some_and(|it| !it.kernels_cover_run))
+    {
         table.take_column("share");
     }
     table

@@ -76,16 +76,18 @@ impl Recording {
         }
     }
 
+    pub(crate) fn tape(&self) -> Option<&tape::Tape<'_>> {
+        let Body::Tape(tape) = &self.body else { return None };
+        Some(tape.borrow_dependent())
+    }
+
     /// How many events it has, if it is a tape of our own exporting.
     pub(crate) fn exported_events(&self) -> Option<u64> {
-        let Body::Tape(tape) = &self.body else { return None };
-        self.info().is_export.then(|| tape.borrow_dependent().event_count())
+        self.tape().filter(|_| self.info().is_export).map(tape::Tape::event_count)
     }
 
     pub(crate) fn last_quarter_ns(&self) -> Option<u64> {
-        let Body::Tape(tape) = &self.body else { return None };
-        let tape = tape.borrow_dependent();
-        Some(tape.start_of_last(tape.event_count() / 4))
+        self.tape().map(|tape| tape.start_of_last(tape.event_count() / 4))
     }
 
     /// The stretches of a tape that are no sound chunks.

@@ -2,7 +2,9 @@
 
 import ctypes
 import glob
+import json
 import os
+import subprocess
 import threading
 import time
 from ctypes import byref, c_int, c_uint64, c_void_p
@@ -15,6 +17,7 @@ FIRST_FOLDER = os.getcwd()
 
 driver = None
 context, kernel = c_void_p(), c_void_p()
+named = {}
 
 
 def call(function, *arguments):
@@ -37,6 +40,16 @@ def start():
     call("cuCtxSetCurrent", context)
     call("cuModuleLoadData", byref(module), PTX)
     call("cuModuleGetFunction", byref(kernel), module, b"spin")
+
+
+def use_kernel(name):
+    """Launch this one from now on. The simulator finds any name in an image that is not PTX."""
+    module = c_void_p()
+    if name not in named:
+        named[name] = c_void_p()
+        call("cuModuleLoadData", byref(module), b"")
+        call("cuModuleGetFunction", byref(named[name]), module, name.encode())
+    kernel.value = named[name].value
 
 
 def enqueue(count, nanoseconds, blocks=1, stream=None):
@@ -83,6 +96,12 @@ def loaded_cuptis():
 def has_tape():
     tapes = os.path.join(FIRST_FOLDER, os.environ["KERNTAPE_OUTPUT"], f"*-{os.getpid()}.tape")
     return any(os.path.getsize(tape) for tape in glob.glob(tapes))
+
+
+def status(kerntape):
+    """What that command says of the job's first process."""
+    answer = subprocess.check_output([kerntape, "ctl", "status", "--json", "out"])
+    return json.loads(answer)["rows"][0]
 
 
 def await_that(holds):

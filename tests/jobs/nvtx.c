@@ -101,6 +101,25 @@ void join_communicator(uint64_t id, int size, int rank) {
     nvtxRangePopPayload(domain, &data, 1);
 }
 
+void collective(const char *name, uint64_t id, void (*launch)(void)) {
+    static uint64_t schema_id;
+    struct { uint64_t id; size_t bytes; } call = {id, 1 << 20};
+    nvtxDomainHandle_t domain = nvtxDomainCreateA("NCCL");
+    nvtxPayloadSchemaEntry_t entries[] = {{0, NVTX_PAYLOAD_ENTRY_TYPE_UINT64, "NCCL communicator ID"},
+                                          {0, NVTX_PAYLOAD_ENTRY_TYPE_SIZE, "Message size [bytes]"},
+                                          {0}};
+    nvtxPayloadSchemaAttr_t schema = {.type = NVTX_PAYLOAD_SCHEMA_TYPE_STATIC, .entries = entries};
+    schema_id = schema_id ? schema_id : nvtxPayloadSchemaRegister(domain, &schema);
+    nvtxPayloadData_t data = {schema_id, sizeof call, &call};
+    nvtxEventAttributes_t event = named(name);
+    event.payloadType = NVTX_PAYLOAD_TYPE_EXT;
+    event.reserved0 = 1;
+    event.payload.ullValue = (uintptr_t)&data;
+    nvtxDomainRangePushEx(domain, &event);
+    launch();
+    nvtxDomainRangePop(domain);
+}
+
 void end_group_with_a_kernel(void (*launch)(void)) {
     nvtxDomainHandle_t domain = nvtxDomainCreateA("NCCL");
     nvtxEventAttributes_t event = named("ncclGroupEnd");

@@ -29,6 +29,8 @@ pub enum GapCause {
     LateStart,
     HandedOver,
     NotClosed,
+    /// Outside the windows that were asked for. A tape states only the latest, and they add up.
+    Paused,
     #[serde(other)]
     Failed,
 }
@@ -45,6 +47,7 @@ impl GapCause {
             GapCause::LateStart => "CUPTI was slow to start",
             GapCause::HandedOver => "the job's own profiler had CUPTI",
             GapCause::NotClosed => "the tape was not closed",
+            GapCause::Paused => "recording was paused",
             GapCause::Failed => "the recorder failed",
         }
     }
@@ -55,9 +58,13 @@ impl Gap {
         self.to_ns.unwrap_or(u64::MAX)
     }
 
+    pub fn is_pause(&self) -> bool {
+        self.cause == GapCause::Paused
+    }
+
     /// Keeps the list short, by widening a gap where that is needed.
     pub fn add_to(self, gaps: &mut Vec<Gap>) {
-        let is_full = gaps.len() >= MAX_GAPS;
+        let is_full = gaps.iter().filter(|gap| !gap.is_pause()).count() >= MAX_GAPS;
         let absorbs = |gap: &&mut Gap| {
             let touches = gap.from_ns <= self.end_ns() && self.from_ns <= gap.end_ns();
             gap.cause == self.cause && (touches || is_full)

@@ -9,6 +9,7 @@ pub mod chrome;
 pub mod conventions;
 mod demangle;
 mod dictionary;
+pub mod distribution;
 mod event;
 mod gaps;
 mod kinds;
@@ -30,7 +31,7 @@ pub use event::{
 pub use gaps::{Gap, GapCause, Resumed};
 pub use kinds::{MemoryEventKind, SpanKind};
 pub use occupancy::Occupancy;
-pub use process::{Communicator, DeviceProperties, Losses, ProcessInfo, Producer};
+pub use process::{Communicator, Death, DeviceProperties, Losses, ProcessInfo, Producer};
 pub use range_names::{RangeName, SEQUENCE_LIMIT, SEQUENCE_NUMBER};
 pub use totals::Totals;
 pub use trace::{GpuEvent, GpuWork, SpanNode, Trace};

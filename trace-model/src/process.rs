@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::steps::Pace;
 use crate::{Gap, Resumed};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +57,14 @@ pub struct ProcessInfo {
     pub omitted_events: u64,
     /// Whether the process exited normally, and its file is whole.
     pub complete: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pace: Option<Pace>,
+    /// The last request of `kerntape ctl` that it has carried out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answered: Option<u64>,
+    /// What `kerntape run` saw of a process that did not close its tape.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub death: Option<Death>,
     /// Whether its tape was made by an export, and so may repeat another file.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_export: bool,
@@ -64,11 +73,34 @@ pub struct ProcessInfo {
     pub clock_shift_ns: i64,
 }
 
-fn is_zero(number: &i64) -> bool {
-    *number == 0
+fn is_zero<T: Default + PartialEq>(number: &T) -> bool {
+    *number == T::default()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Death {
+    pub time_ns: u64,
+    /// As `wait` gives it, if it could be had.
+    pub status: Option<i32>,
 }
 
 impl ProcessInfo {
+    /// Whether steps could not be counted from its events, as it lacks whole parts of the run.
+    pub fn is_partial(&self) -> bool {
+        self.omitted_events > 0 || self.gaps.iter().any(Gap::is_pause)
+    }
+
+    /// Whether it is outside any window now.
+    pub fn is_paused(&self) -> bool {
+        self.gaps.iter().any(|gap| gap.is_pause() && gap.to_ns.is_none())
+    }
+
+    /// How long a live recorder leaves its tape alone, once it has had no event for `idle_ns`. This
+    /// grows, so that signs of life never crowd out what the process did before.
+    pub fn longest_silence_ns(idle_ns: u64) -> u64 {
+        (idle_ns / 4).max(1_000_000_000)
+    }
+
     pub fn device(&self, id: u32) -> Option<&DeviceProperties> {
         self.devices.iter().find(|device| device.id == id)
     }
@@ -91,6 +123,9 @@ pub enum Producer {
 pub struct Communicator {
     pub rank: u32,
     pub size: u32,
+    /// How many more of its ranks are in this process, each on a GPU of its own.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub more_ranks: u32,
 }
 
 /// Records that CUPTI made or should have made, and that the trace lacks.

@@ -51,6 +51,10 @@ pub const FRAMES: Environment = Environment {
 pub const PACKAGERS: Environment =
     Environment { name: "packagers", requirements: &["maturin==1.17.3", "ziglang==0.17.1"] };
 
+/// Prometheus's own parser.
+pub const PROMETHEUS: Environment =
+    Environment { name: "prometheus", requirements: &["prometheus-client==0.27.0"] };
+
 pub const LINTERS: Environment =
     Environment { name: "linters", requirements: &["ruff==0.17.9", "mypy==2.5.0"] };
 

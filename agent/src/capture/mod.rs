@@ -1,13 +1,13 @@
 //! Everything that talks to CUPTI and the driver.
 
 mod buffer;
+mod callbacks;
 mod calls;
 pub mod devices;
 mod exchange;
 mod loans;
 pub mod search;
 
-use std::ffi::c_void;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -16,8 +16,7 @@ use cupti_sys::{Cupti, Driver, Subscriber};
 use trace_model::{ApiDomain, DeviceProperties};
 
 use crate::sources::Sources;
-use crate::sources::python::lines;
-use crate::{Options, guest, labels};
+use crate::{Options, labels};
 
 pub use calls::{ListedCall, PING};
 pub use exchange::Exchange;
@@ -74,7 +73,8 @@ pub struct Capture {
 }
 
 impl Capture {
-    pub fn start(options: &Options, sources: Sources) -> Result<Capture, Error> {
+    /// Unless it `is_armed`, CUPTI makes no records until [`Self::resume`].
+    pub fn start(options: &Options, sources: Sources, is_armed: bool) -> Result<Capture, Error> {
         let driver = Driver::load().map_err(Error::NoDriver)?;
         let driver_version = driver.version().map_err(Error::NoDriver)?;
         let (cupti, path) = load(options.cupti.as_deref(), driver_version / 1000)?;
@@ -85,7 +85,7 @@ impl Capture {
             _ => Error::Refused(path.clone(), error),
         };
         // If this fails, further calls can crash.
-        let subscriber = cupti.subscribe(around_launch).map_err(refused)?;
+        let subscriber = cupti.subscribe(callbacks::on_callback).map_err(refused)?;
         ATTACHED.get_or_init(|| path.clone());
 
         let mut capture = Capture {
@@ -105,12 +105,11 @@ impl Capture {
         }
         cupti.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM).map_err(refused)?;
         capture.exchange.register().map_err(refused)?;
-        capture.resume().map_err(refused)?;
-        if sources.contains(Sources::PYTHON) {
-            for call in capture.calls.iter().filter(|call| call.name.contains("Launch")) {
-                let domain = calls::cupti_domain(call.domain);
-                drop(cupti.enable_callback(&capture.subscriber, domain, call.id));
-            }
+        if is_armed {
+            capture.resume().map_err(refused)?;
+        }
+        for (domain, id) in callbacks::wanted(&capture.calls, options, sources, is_armed) {
+            drop(cupti.enable_callback(&capture.subscriber, domain, id));
         }
         labels::set_cupti(Some((cupti, driver)));
         Ok(capture)
@@ -217,13 +216,6 @@ impl Drop for Capture {
         }
         drop(self.cupti.unsubscribe(&self.subscriber));
     }
-}
-
-/// Only with Python lines does any of our code run on a launch.
-unsafe extern "C" fn around_launch(_: *mut c_void, _: u32, _: u32, details: *const c_void) {
-    // SAFETY: only API calls are enabled, whose details begin with this.
-    let has_returned = unsafe { details.cast::<u32>().read() } != 0;
-    guest::contain(|| if has_returned { lines::leave() } else { _ = lines::enter() });
 }
 
 fn load(named: Option<&Path>, driver_major: u32) -> Result<(Cupti, PathBuf), Error> {

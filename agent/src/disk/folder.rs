@@ -4,22 +4,27 @@ use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
 
-use trace_model::tape::{Tape, chrome_name, partial_chrome_name, segment_name};
+use trace_model::tape::{Tape, chrome_name, partial_chrome_name, segment_name, slow_step_folder};
 use trace_model::{ProcessInfo, chrome};
 
 use super::Piece;
+use crate::Request;
 
 /// The job needs the disk for its checkpoints. A small disk keeps a twentieth free instead.
 const RESERVE_BYTES: u64 = 1 << 30;
 const MIN_KEEP_BYTES: u64 = 1 << 20;
 const CHROME_BYTES_PER_EVENT: u64 = 500;
+const TOUCH_PERIOD: Duration = Duration::from_secs(2);
 
 pub struct Folder {
     path: PathBuf,
     stem: String,
     is_claimed: bool,
     keep: u64,
+    pub keep_time: Option<Duration>,
+    touched_at: Instant,
     /// Oldest first.
     segments: VecDeque<Segment>,
     next_number: u32,
@@ -31,6 +36,7 @@ pub struct Folder {
 struct Segment {
     path: PathBuf,
     bytes: u64,
+    last_events_at: Instant,
 }
 
 impl Folder {
@@ -41,6 +47,8 @@ impl Folder {
             stem,
             is_claimed: false,
             keep,
+            keep_time: None,
+            touched_at: Instant::now(),
             segments: VecDeque::new(),
             next_number: 0,
             is_unbroken: false,
@@ -52,12 +60,50 @@ impl Folder {
         let was_unbroken = std::mem::take(&mut self.is_unbroken);
         let result = self.try_append(piece, was_unbroken);
         self.is_unbroken = result.is_ok();
+        if self.is_unbroken {
+            self.touched_at = Instant::now();
+            self.delete_expired(piece);
+        }
         if result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::QuotaExceeded) {
             // No call tells how much of a quota is left, and the job needs some of it.
             self.keep = (self.held_bytes() / 2).max(MIN_KEEP_BYTES);
             self.delete_oldest(0, 1);
         }
         result.map_err(|error| self.named(error))
+    }
+
+    /// Only new events push old ones out, so a job that hangs keeps its last.
+    fn delete_expired(&mut self, newest: &Piece) {
+        let Some((time, last)) = self.keep_time.zip(self.segments.back_mut()) else { return };
+        if newest.events > 0 {
+            last.last_events_at = Instant::now();
+            let kept =
+                self.segments.iter().filter(|it| it.last_events_at.elapsed() <= time).count();
+            self.shrink_to(0, kept);
+        }
+    }
+
+    /// The request that waits, if any. The tape's time of change tells others that the process lives.
+    pub fn poll(&mut self) -> Option<Request> {
+        let last = self.segments.back()?;
+        if self.touched_at.elapsed() >= TOUCH_PERIOD {
+            self.touched_at = Instant::now();
+            drop(File::open(&last.path).and_then(|file| file.set_modified(SystemTime::now())));
+        }
+        Request::read(&self.path.join(Request::file_name(&self.stem)))
+    }
+
+    pub fn save_step(&mut self, step: u64, replaces: Option<u64>, tape: &[u8]) -> io::Result<()> {
+        let folder_of = |step| self.path.join(slow_step_folder(step));
+        let name = segment_name(&self.stem, 0);
+        if let Some(old) = replaces.map(folder_of) {
+            // The folder stays while other ranks have files in it.
+            drop(fs::remove_file(old.join(&name)).and_then(|()| fs::remove_dir(old)));
+        }
+        let folder = folder_of(step);
+        self.check_room(tape.len() as u64)?;
+        fs::create_dir_all(&folder)?;
+        create(&folder.join(name), |mut file| file.write_all(tape))
     }
 
     pub fn oldest_segment(&self) -> Option<PathBuf> {
@@ -74,6 +120,11 @@ impl Folder {
         let partial = self.path.join(partial_chrome_name(&self.stem));
         create(&partial, |file| {
             let mut writer = chrome::Writer::new(file, process)?;
+            if let Some(steps) =
+                tape.steps(process.omitted_events > 0).filter(|_| process.is_partial())
+            {
+                writer.give_steps(steps);
+            }
             tape.windows(0..=u64::MAX, |dictionary, window| writer.window(dictionary, window))?;
             writer.finish().map(drop)
         })
@@ -95,7 +146,7 @@ impl Folder {
             let path = self.path.join(segment_name(&self.stem, self.next_number));
             create(&path, |mut file| file.write_all(&piece.bytes))?;
             self.next_number += 1;
-            self.segments.push_back(Segment { path, bytes });
+            self.segments.push_back(Segment { path, bytes, last_events_at: Instant::now() });
             return Ok(());
         }
         let segment = self.segments.back_mut().filter(|_| is_unbroken);

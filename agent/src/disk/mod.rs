@@ -16,6 +16,7 @@ use trace_model::ProcessInfo;
 use self::folder::Folder;
 use crate::guest::{self, Actor};
 use crate::recorder::Shared;
+use crate::{Options, Request};
 
 const CATCH_UP: Duration = Duration::from_secs(2);
 /// A minute of tape for the busiest of real jobs.
@@ -45,6 +46,7 @@ pub struct Disk {
     thread: Actor<Folder>,
     queued_bytes: Arc<AtomicUsize>,
     failures: Arc<Failures>,
+    request: Arc<Mutex<Option<Request>>>,
 }
 
 #[derive(Default)]
@@ -69,15 +71,21 @@ impl Failures {
 }
 
 impl Disk {
-    pub fn start(path: PathBuf, stem: String, keep: u64) -> io::Result<Disk> {
+    pub fn start(options: &Options, stem: String) -> io::Result<Disk> {
+        let mut folder = Folder::new(options.output.clone(), stem, options.tape_bytes());
+        folder.keep_time = options.keep_time;
         let thread = Actor::spawn("kerntape-disk", move |inbox| {
             guest::leave_descriptor_table();
-            let mut folder = Folder::new(path, stem, keep);
             while inbox.serve(&mut folder) {
                 std::thread::park();
             }
         })?;
-        Ok(Disk { thread, queued_bytes: Arc::default(), failures: Arc::default() })
+        Ok(Disk {
+            thread,
+            queued_bytes: Arc::default(),
+            failures: Arc::default(),
+            request: Arc::default(),
+        })
     }
 
     /// Never waits: if the disk is too far behind, the piece is lost.
@@ -132,6 +140,39 @@ impl Disk {
     /// Does `job` where the descriptors that it opens are not the process's.
     pub fn read_files(&self, job: impl FnOnce() + Send + 'static) {
         self.thread.post(|_| job());
+    }
+
+    /// Looks for a request, and shows that the process is alive, unless the last look is still to come.
+    pub fn poll(&self) {
+        if Arc::strong_count(&self.request) == 1 {
+            let request = self.request.clone();
+            self.thread.post(move |folder| {
+                let found = folder.poll();
+                *request.lock() = found;
+            });
+        }
+    }
+
+    pub fn take_request(&self) -> Option<Request> {
+        self.request.lock().take()
+    }
+
+    /// Writes the tape that `excerpt` makes, and deletes that of the step that it `replaces`.
+    pub fn save_step(
+        &self,
+        step: u64,
+        replaces: Option<u64>,
+        excerpt: impl FnOnce() -> io::Result<Vec<u8>> + Send + 'static,
+    ) {
+        let failures = self.failures.clone();
+        self.thread.post(move |folder| {
+            if let Err(error) = contained(|| folder.save_step(step, replaces, &excerpt()?)) {
+                failures
+                    .complaint
+                    .lock()
+                    .get_or_insert(format!("cannot save slow step {step}: {error}"));
+            }
+        });
     }
 
     /// Gives the jobs so far a moment to finish.

@@ -1,8 +1,10 @@
 //! What goes to the run's folder: the tape as the job runs, and the Chrome trace at its end.
 
 use rustc_hash::FxHashSet;
-use trace_model::{Dictionary, Events, Renumbering, UNFINISHED};
+use trace_model::tape::Ending;
+use trace_model::{Dictionary, Events, ProcessInfo, Renumbering, UNFINISHED};
 
+use super::slow_steps::Save;
 use super::tape::TapeWriter;
 use crate::disk::{Disk, Trace};
 use crate::recorder::Shared;
@@ -13,6 +15,7 @@ const MAX_EARLY_EVENTS: usize = 1 << 17;
 
 pub struct Files {
     pub(super) tape: TapeWriter,
+    wants_json: bool,
     has_events: bool,
     /// What the host has done, while the process is yet to use a GPU.
     early: Option<Events>,
@@ -21,13 +24,36 @@ pub struct Files {
 impl Files {
     pub fn new(options: &Options, waits_for_gpu: bool) -> Files {
         let early = waits_for_gpu.then(Events::default);
-        Files { tape: TapeWriter::new(options), has_events: false, early }
+        Files { tape: TapeWriter::new(options), wants_json: options.json, has_events: false, early }
     }
 
     pub(super) fn stop_waiting(&mut self, dictionary: &Dictionary, shared: &Shared, disk: &Disk) {
         if let Some(early) = self.early.take() {
             self.push(&early, dictionary, shared, disk);
         }
+    }
+
+    /// Starts the tape of a process that uses a GPU, though it has no events yet.
+    pub(super) fn begin(&mut self, dictionary: &Dictionary, shared: &Shared, disk: &Disk) {
+        self.has_events = true;
+        self.stop_waiting(dictionary, shared, disk);
+    }
+
+    pub(super) fn save(
+        &self,
+        Save { step, from_ns, replaces }: Save,
+        shared: &Shared,
+        disk: &Disk,
+    ) {
+        let Some((segments, _)) = self.tape.tail_segments().filter(|_| self.has_events) else {
+            return;
+        };
+        let process = shared.process.lock().clone();
+        disk.save_step(step.number, replaces, move || {
+            let mut ending = Ending::of(segments.iter().map(Vec::as_slice))?;
+            *ending.process() = ProcessInfo { complete: true, is_export: true, ..process };
+            Ok(ending.since(from_ns)?.concat())
+        });
     }
 
     pub(super) fn holds_too_many(&self) -> bool {
@@ -72,7 +98,7 @@ impl Files {
         }
         let process = shared.process.lock();
         self.has_events |= !batch.is_empty() || process.losses.describe().is_some();
-        let is_due = self.tape.is_behind(&process) || self.tape.is_sign_of_life_due();
+        let is_due = self.tape.is_due(&process);
         if self.has_events && (is_due || !batch.is_empty()) {
             self.tape.write(batch, dictionary, &process, disk);
         }
@@ -99,7 +125,7 @@ impl Files {
         self.tape.send(disk);
 
         let mut process = self.tape.stated.clone();
-        let (tail, omitted) = self.tape.into_tail().unzip();
+        let (tail, omitted) = self.tape.tail_segments().filter(|_| self.wants_json).unzip();
         process.omitted_events = omitted.unwrap_or(0);
         Some(Trace { process, tail })
     }
@@ -107,5 +133,5 @@ impl Files {
 
 /// A handover counts too: from then on nobody can tell whether the GPU is used.
 fn has_lost_gpu_records(shared: &Shared) -> bool {
-    !shared.process.lock().gaps.is_empty()
+    shared.process.lock().gaps.iter().any(|gap| !gap.is_pause())
 }

@@ -2,10 +2,13 @@
 
 mod allocations;
 mod choice;
+mod course;
 mod decode;
 mod files;
+mod gate;
 mod key;
 mod pending;
+mod slow_steps;
 mod stalls;
 mod store;
 mod tape;
@@ -20,6 +23,8 @@ use cupti_sys::Records;
 use rustc_hash::FxHashSet;
 use trace_model::{Dictionary, Events, GapCause, Renumbering};
 
+pub use self::course::Course;
+use self::course::Reached;
 use self::decode::Decoder;
 pub use self::files::Files;
 use self::pending::{Pending, Rows};
@@ -55,7 +60,7 @@ pub struct Pipeline {
     dictionary_limit: usize,
     batch: Events,
     threads: FxHashSet<u64>,
-    files: Option<Files>,
+    course: Option<Course>,
     /// While a profile runs.
     pub store: Option<Store>,
 }
@@ -65,7 +70,7 @@ impl Pipeline {
         capture: Option<&Capture>,
         sources: Sources,
         hub: Arc<Hub>,
-        files: Option<Files>,
+        course: Option<Course>,
         shared: Arc<Shared>,
         disk: Arc<Disk>,
     ) -> Pipeline {
@@ -83,7 +88,7 @@ impl Pipeline {
             dictionary_limit: Dictionary::FULL_BYTES,
             batch: Events::default(),
             threads: FxHashSet::default(),
-            files,
+            course,
             store: None,
         }
     }
@@ -93,11 +98,12 @@ impl Pipeline {
         guest::wait_my_turn();
         let mut due = Instant::now() + BATCH_AGE;
         while inbox.serve(&mut self) {
+            let edge = self.course.as_ref().and_then(Course::follow_clock).unwrap_or(BATCH_AGE);
             if Instant::now() >= due {
                 self.catch_up();
                 due = Instant::now() + BATCH_AGE;
             } else if !self.read_some() {
-                thread::park_timeout(due.saturating_duration_since(Instant::now()));
+                thread::park_timeout(due.saturating_duration_since(Instant::now()).min(edge));
             }
         }
         self.finish()
@@ -105,6 +111,7 @@ impl Pipeline {
 
     /// Passes on all that has been recorded up to now.
     pub fn catch_up(&mut self) {
+        let host_ns = clock::now_ns();
         let recording = self.exchange.filter(|it| !it.is_abandoned() || !it.lent().is_empty());
         let whole_until_ns = recording.map_or_else(clock::now_ns, Exchange::whole_until_ns);
         (0..self.backlog()).for_each(|_| _ = self.read_some());
@@ -115,15 +122,21 @@ impl Pipeline {
         }
         labels::apply(&mut self.shared.process.lock());
         self.deliver();
+        self.follow_course(Reached { host_ns, gpu_ns: whole_until_ns });
         self.shared.process.lock().whole_until_ns = whole_until_ns;
-        if let Some(files) = &mut self.files {
-            files.tape.send(&self.disk);
+    }
+
+    fn follow_course(&mut self, reached: Reached) {
+        if let Some(course) = &mut self.course {
+            let open = self.host.held().map(|span| *span);
+            course.catch_up(reached, open, &self.dictionary, &self.shared, &self.disk);
+            course.files.tape.send(&self.disk);
         }
     }
 
     pub fn begin_profile(&mut self, store: Store) {
         self.store = Some(store);
-        if let Some(files) = &mut self.files {
+        if let Some(Course { files, .. }) = &mut self.course {
             files.stop_waiting(&self.dictionary, &self.shared, &self.disk);
         }
     }
@@ -184,9 +197,10 @@ impl Pipeline {
             store.push(&self.batch);
         }
         let is_dictionary_full = self.dictionary.bytes() > self.dictionary_limit;
-        if let Some(files) = &mut self.files {
+        if let Some(course) = &mut self.course {
             self.host.announce(&mut self.batch);
-            files.push(&self.batch, &self.dictionary, &self.shared, &self.disk);
+            course.push(&mut self.batch, &self.dictionary, &self.shared, &self.disk);
+            let files = &mut course.files;
             if is_dictionary_full || files.holds_too_many() {
                 // The GPU may be in use already, with its first records still on their way.
                 if self.exchange.is_some_and(|it| !it.lent().is_empty() || it.backlog() > 0) {
@@ -232,8 +246,8 @@ impl Pipeline {
     /// Keeps memory flat in a job whose names or shapes never repeat.
     fn renew_dictionary(&mut self) {
         let (full, mut by) = (mem::take(&mut self.dictionary), Renumbering::default());
-        if let Some(files) = &mut self.files {
-            files.renumber(&mut by, &full, &mut self.dictionary);
+        if let Some(course) = &mut self.course {
+            course.renumber(&mut by, &full, &mut self.dictionary);
         }
         self.host.renumber(&mut by, &full, &mut self.dictionary);
         self.decoder.move_to(&mut self.dictionary);
@@ -251,6 +265,7 @@ impl Pipeline {
         self.decoder.finish();
         self.decoder.allocations.place(u64::MAX, &mut self.dictionary, &mut self.batch);
         self.deliver();
-        self.files?.finish(&self.dictionary, &self.shared, &self.disk)
+        self.follow_course(Reached { host_ns: u64::MAX, gpu_ns: u64::MAX });
+        self.course?.files.finish(&self.dictionary, &self.shared, &self.disk)
     }
 }

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, getrlimit};
+use trace_model::steps::Step;
 use trace_model::tape::{Encoder, Error, Opening, Tail};
 use trace_model::{Dictionary, Events, ProcessInfo, Renumbering};
 
@@ -26,13 +27,23 @@ const MAX_SEGMENT_BYTES: u64 = 64 << 20;
 const MIN_SEGMENTS: u64 = 8;
 /// How often the totals are restated, for a process that gets killed.
 const INFO_PERIOD: Duration = Duration::from_secs(1);
+/// How often they are when only steps go on, outside the windows.
+const PACE_PERIOD: Duration = Duration::from_secs(10);
+/// For a process that has steps long before it uses a GPU.
+const MAX_UNLISTED_STEPS: usize = 1 << 18;
 
 pub struct TapeWriter {
     encoder: Encoder,
     segment_limit: u64,
     /// `None` when the next piece must begin a segment.
     segment_bytes: Option<u64>,
-    /// `None` if no Chrome trace is wanted.
+    /// How long a segment may go on, with `--keep` as a time, and when this one began.
+    segment_time: Option<Duration>,
+    segment_at: Instant,
+    /// The steps that are not on the tape yet, and their epoch.
+    unlisted: (Vec<Step>, u32),
+    is_hurried: bool,
+    /// `None` if neither a Chrome trace nor slow steps are wanted.
     tail: Option<Tail>,
     stretch_events: u64,
     unsent: Option<Piece>,
@@ -49,9 +60,16 @@ impl TapeWriter {
         let file_limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
         TapeWriter {
             encoder: Encoder::default(),
-            segment_limit: (options.keep / MIN_SEGMENTS).min(MAX_SEGMENT_BYTES).min(file_limit / 2),
+            segment_limit: (options.tape_bytes() / MIN_SEGMENTS)
+                .min(MAX_SEGMENT_BYTES)
+                .min(file_limit / 2),
             segment_bytes: None,
-            tail: options.json.then(|| Tail::new(EVENTS_AT_EXIT, MAX_TAIL_BYTES)),
+            segment_time: options.keep_time.map(|time| time / MIN_SEGMENTS as u32),
+            segment_at: Instant::now(),
+            unlisted: Default::default(),
+            is_hurried: false,
+            tail: (options.json || options.slow_factor.is_some())
+                .then(|| Tail::new(EVENTS_AT_EXIT, MAX_TAIL_BYTES)),
             stretch_events: 0,
             unsent: None,
             recent: (Instant::now(), 0),
@@ -62,18 +80,37 @@ impl TapeWriter {
     }
 
     /// Whether the tape lacks something that a report would show.
-    pub fn is_behind(&self, process: &ProcessInfo) -> bool {
+    fn is_behind(&self, process: &ProcessInfo) -> bool {
         fn shown(it: &ProcessInfo) -> impl PartialEq {
-            (&it.losses, &it.gaps, &it.devices, &it.extra, it.thread_names.len(), it.complete)
+            let threads = it.thread_names.len();
+            (&it.losses, &it.gaps, &it.devices, &it.extra, threads, it.answered, it.complete)
         }
         shown(&self.stated) != shown(process)
     }
 
-    /// Whether to show that a process with no events is still alive. The pauses double, so that
-    /// this never crowds out what it did before.
-    pub fn is_sign_of_life_due(&self) -> bool {
-        let pause = self.stated_at.saturating_duration_since(self.last_events_at);
-        self.stated_at.elapsed() >= pause.max(INFO_PERIOD)
+    /// Whether to write though there are no events, if only to show that the process is alive.
+    pub fn is_due(&self, process: &ProcessInfo) -> bool {
+        let idle = self.stated_at.saturating_duration_since(self.last_events_at);
+        let mut pause =
+            Duration::from_nanos(ProcessInfo::longest_silence_ns(idle.as_nanos() as u64));
+        if self.stated.pace != process.pace {
+            pause = pause.min(PACE_PERIOD);
+        }
+        self.is_behind(process) || !self.unlisted.0.is_empty() || self.stated_at.elapsed() >= pause
+    }
+
+    pub fn is_hurried(&self) -> bool {
+        self.is_hurried
+    }
+
+    /// They go out with the next write.
+    pub fn list_steps(&mut self, epoch: u32, steps: impl Iterator<Item = Step>) {
+        if std::mem::replace(&mut self.unlisted.1, epoch) != epoch
+            || self.unlisted.0.len() > MAX_UNLISTED_STEPS
+        {
+            self.unlisted.0.clear();
+        }
+        self.unlisted.0.extend(steps);
     }
 
     pub fn write(
@@ -83,8 +120,12 @@ impl TapeWriter {
         process: &ProcessInfo,
         disk: &Disk,
     ) {
+        let is_old = self.segment_time.is_some_and(|time| self.segment_at.elapsed() >= time);
         // Later chunks depend on the names in a lost one, so a loss ends the segment.
-        if disk.take_failure() || self.segment_bytes >= Some(self.segment_limit) {
+        if disk.take_failure()
+            || is_old && !events.is_empty()
+            || self.segment_bytes >= Some(self.segment_limit)
+        {
             self.segment_bytes = None;
         }
         let opening = match self.segment_bytes {
@@ -106,6 +147,7 @@ impl TapeWriter {
                 }
                 let begins_segment = opening == Opening::Segment;
                 if begins_segment {
+                    self.segment_at = Instant::now();
                     self.send(disk);
                 }
                 *self.segment_bytes.get_or_insert(0) += bytes.len() as u64;
@@ -136,8 +178,10 @@ impl TapeWriter {
         let (since, count) = &mut self.recent;
         *count += events;
         let elapsed = since.elapsed();
-        if elapsed >= RATE_PERIOD {
-            self.encoder.hurry(*count as f64 > HURRY_RATE * elapsed.as_secs_f64());
+        let is_above_rate = *count as f64 > HURRY_RATE * elapsed.max(RATE_PERIOD).as_secs_f64();
+        if is_above_rate || elapsed >= RATE_PERIOD {
+            self.is_hurried = is_above_rate;
+            self.encoder.hurry(is_above_rate);
             self.recent = (Instant::now(), 0);
         }
     }
@@ -148,10 +192,10 @@ impl TapeWriter {
     }
 
     /// The segments of the tape's tail, and how many events came before them.
-    pub fn into_tail(mut self) -> Option<(Vec<Vec<u8>>, u64)> {
-        let (mut segments, omitted) = self.tail?.into_segments();
+    pub fn tail_segments(&self) -> Option<(Vec<Vec<u8>>, u64)> {
+        let (mut segments, omitted) = self.tail.as_ref()?.segments();
         // A reader has to know which unfinished work has ended since.
-        self.encoder.info(&self.stated, segments.last_mut()?).ok()?;
+        self.encoder.restate(&self.stated, segments.last_mut()?).ok()?;
         Some((segments, omitted))
     }
 
@@ -172,6 +216,7 @@ impl TapeWriter {
             self.encoder.restate_open_spans(dictionary, &mut bytes)?;
         }
         self.encoder.events(events, dictionary, &mut bytes)?;
+        self.encoder.steps(self.unlisted.1, &std::mem::take(&mut self.unlisted.0), &mut bytes)?;
         if self.is_behind(process) || self.stated_at.elapsed() >= INFO_PERIOD {
             (self.stated, self.stated_at) = (stamped(process), Instant::now());
             self.encoder.info(&self.stated, &mut bytes)?;

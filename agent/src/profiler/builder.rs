@@ -33,9 +33,15 @@ pub struct Builder {
     complaints: Vec<(&'static str, String)>,
 }
 
+/// Those that a profiler has, each with what shows its value.
+fn settings() -> impl Iterator<Item = (&'static Setting, fn(&Options) -> String)> {
+    SETTINGS.iter().filter_map(|setting| Some((setting, setting.show?)))
+}
+
 impl Builder {
     pub(super) fn from_env() -> Builder {
-        let (options, complaints) = Options::from_env();
+        let (options, mut complaints) = Options::from_env();
+        complaints.retain(|(name, _)| settings().any(|(setting, _)| setting.name == *name));
         Builder {
             options,
             writes_files: Setting::OUTPUT.value_in_env().is_some(),
@@ -130,15 +136,16 @@ impl Builder {
         self.set("cuda-graph-trace", mode.name())
     }
 
-    /// Sets an option of `kerntape run`, by its name there. A bad one makes `start` fail.
+    /// Sets an option of `kerntape run`, by its name there, other than its windows and
+    /// `on-slow-step`. A bad one makes `start` fail.
     ///
     /// ```
     /// let error = kerntape::Profiler::builder().set("keep", "lots").start().unwrap_err();
     /// assert!(error.to_string().starts_with(r#"keep is "lots", but it must be"#));
     /// ```
     pub fn set(mut self, name: &str, value: impl AsRef<OsStr>) -> Builder {
-        let Some(setting) = SETTINGS.iter().find(|setting| setting.name == name) else {
-            let names: Vec<_> = SETTINGS.iter().map(|setting| setting.name).collect();
+        let Some((setting, _)) = settings().find(|(setting, _)| setting.name == name) else {
+            let names: Vec<_> = settings().map(|(setting, _)| setting.name).collect();
             let complaint = format!("there is no setting {name:?}, only {}", names.join(", "));
             self.complaints.push(("", complaint));
             return self;
@@ -170,13 +177,13 @@ impl Builder {
 
 impl fmt::Display for Builder {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        for setting in SETTINGS {
+        for (setting, show) in settings() {
             match self.complaints.iter().find(|(about, _)| *about == setting.name) {
                 Some((name, complaint)) => writeln!(f, "{name}: bad ({complaint})")?,
                 None if setting.name == Setting::OUTPUT.name && !self.writes_files => {
                     writeln!(f, "{}: none", setting.name)?;
                 }
-                None => writeln!(f, "{}: {}", setting.name, (setting.show)(&self.options))?,
+                None => writeln!(f, "{}: {}", setting.name, show(&self.options))?,
             }
         }
         match &self.schedule {

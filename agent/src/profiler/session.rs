@@ -62,8 +62,16 @@ impl Session {
                 let files = if settings.writes_files { Files::AtOnce } else { Files::Never };
                 // Memory is what a profile spends, so it need not drop a burst of spans.
                 let span_backlog = usize::try_from(options.keep).unwrap_or(usize::MAX);
-                let plan =
-                    Plan { options, process, capture: capture.ok(), sources, files, span_backlog };
+                let plan = Plan {
+                    options,
+                    process,
+                    capture: capture.ok(),
+                    sources,
+                    files,
+                    span_backlog,
+                    is_armed: true,
+                    is_agent: false,
+                };
                 let recorder = Recorder::start(plan).map_err(Error::NoThread)?;
                 sources.activate();
                 recorder.into()
@@ -107,7 +115,11 @@ impl Session {
         let mut cut =
             self.recorder.ask_pipeline(move |it| it.cut(&stretches)).ok_or(Error::Ended)?;
         let mut process = self.recorder.process();
-        process.gaps.retain(|gap| gap.from_ns < end_ns && gap.end_ns() > start_ns);
+        // The tape's windows and steps are not the profile's.
+        process
+            .gaps
+            .retain(|gap| !gap.is_pause() && gap.from_ns < end_ns && gap.end_ns() > start_ns);
+        process.pace = None;
         std::mem::take(&mut process.resumed).remove_from(&mut cut.events, &cut.dictionary);
         let (losses, filtered) = *self.reported.lock();
         let totals = (process.losses, process.filtered_records);
@@ -133,7 +145,6 @@ impl Session {
         if self.is_joined {
             self.recorder.ask_pipeline(|pipeline| pipeline.store = None);
         } else {
-            labels::apply(&mut self.recorder.shared.process.lock());
             self.recorder.finish();
         }
     }
@@ -143,7 +154,7 @@ fn capture(settings: &Builder, sources: Sources) -> Result<Capture, String> {
     if !settings.gpu || !sources.contains(Sources::CUDA) {
         return Err("the profiler was told to leave the GPU alone".into());
     }
-    Capture::start(&settings.options, sources).map_err(|error| error.to_string())
+    Capture::start(&settings.options, sources, true).map_err(|error| error.to_string())
 }
 
 /// A trace whose trees are not built yet.

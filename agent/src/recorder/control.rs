@@ -11,7 +11,7 @@ use super::Shared;
 use super::stall::{State, Watch};
 use crate::capture::{Capture, Exchange};
 use crate::guest::{Inbox, say};
-use crate::{GraphTrace, Options, clock};
+use crate::{GraphTrace, Options, clock, sources};
 
 const FLUSH_PERIOD: Duration = Duration::from_millis(250);
 /// How long work that is still running at the end may take to finish.
@@ -35,11 +35,12 @@ pub struct Control {
 }
 
 impl Control {
-    /// It starts with one hold. Only a tape can show a stall, so only with one does it look at any.
+    /// It starts with one hold if it `is_armed`. Only a tape can show a stall, so only with one does it look at any.
     pub fn new(
         capture: Capture,
         options: &Options,
         has_tape: bool,
+        is_armed: bool,
         shared: Arc<Shared>,
     ) -> Control {
         let start_ns = shared.process.lock().start_ns;
@@ -48,12 +49,13 @@ impl Control {
             capture,
             shared,
             graph_trace: options.graph_trace,
-            holds: 1,
+            holds: is_armed.into(),
             watch: options.hang_timeout.filter(|_| has_tape).map(Watch::new),
             last_flush: (0, start_ns),
             heard_since_ns: start_ns,
             last_work: LAST_WORK,
         };
+        sources::pause(!is_armed);
         control.choose_graph_trace();
         control
     }
@@ -64,6 +66,7 @@ impl Control {
             self.choose_graph_trace();
             self.keep_watch();
         }
+        sources::pause(false);
         self.collect_the_rest();
     }
 
@@ -96,12 +99,15 @@ impl Control {
         {
             self.shared.note(trace_model::Trace::NO_GPU, &error.to_string());
         }
+        sources::pause(false);
+        self.choose_graph_trace();
     }
 
     pub fn release(&mut self) {
         self.holds = self.holds.saturating_sub(1);
         if self.holds == 0 {
             self.capture.pause();
+            sources::pause(true);
         }
     }
 
@@ -133,11 +139,11 @@ impl Control {
     }
 
     fn keep_watch(&mut self) {
-        let Some(watch) = self.watch.as_mut().filter(|_| self.holds > 0) else { return };
+        let Some(watch) = self.watch.as_mut() else { return };
         match watch.check(self.exchange) {
             State::Stuck => {
                 self.shared.note("last stall", "unfinished work was recorded as it stood");
-                if self.flush(true) {
+                if self.flush(true) && self.holds > 0 {
                     self.check_ownership();
                 }
             }
@@ -147,7 +153,10 @@ impl Control {
     }
 
     fn check_ownership_if_idle(&mut self) {
-        if self.shared.has_seen_ping.load(Relaxed) && self.exchange.lent().is_empty() {
+        if self.holds > 0
+            && self.shared.has_seen_ping.load(Relaxed)
+            && self.exchange.lent().is_empty()
+        {
             self.check_ownership();
         }
     }
@@ -169,9 +178,7 @@ impl Control {
         let deadline = Instant::now() + self.last_work;
         // Other threads can launch on, so only what they have launched so far is waited for.
         self.flush_until_back(deadline);
-        if self.holds > 0 {
-            self.check_ownership_if_idle();
-        }
+        self.check_ownership_if_idle();
         let has_stopped = self.capture.pause();
         self.flush_until_back(deadline);
         if !self.flush(true) || !has_stopped {

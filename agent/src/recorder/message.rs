@@ -2,6 +2,9 @@
 
 use std::path::Path;
 
+use trace_model::steps::SlowStep;
+use trace_model::tape::slow_step_folder;
+
 use crate::disk::Written;
 
 pub fn describe(written: Option<Written>, omitted: u64) -> String {
@@ -14,6 +17,11 @@ pub fn describe(written: Option<Written>, omitted: u64) -> String {
         (None, Some(tape)) => format!("wrote {tape}"),
         (_, None) => "wrote nothing".into(),
     }
+}
+
+pub fn describe_saved(steps: &[SlowStep]) -> Option<String> {
+    let worst = steps.iter().max_by(|a, b| a.factor().total_cmp(&b.factor()))?;
+    Some(format!("saved slow steps, the worst in {}", slow_step_folder(worst.number)))
 }
 
 /// Tells the user of a Chrome trace, and how to get at the `omitted` events before it.

@@ -12,15 +12,16 @@ use std::{io, thread};
 
 use trace_model::{GapCause, ProcessInfo};
 
-use self::control::Control;
+pub use self::control::Control;
 pub use self::message::describe_chrome_trace;
 pub use self::shared::Shared;
 use crate::capture::{Capture, Exchange};
 use crate::disk::{Disk, Trace};
 use crate::guest::{Actor, contain, say};
 use crate::host::Hub;
-use crate::pipeline::{self, Pipeline};
-use crate::sources::Sources;
+use crate::pipeline::{self, Course, Pipeline};
+use crate::shutter::Shutter;
+use crate::sources::{self, Sources};
 use crate::{Options, clock, identity};
 
 /// How long the job waits for a call of CUPTI's, and at exit for everything.
@@ -40,6 +41,10 @@ pub struct Plan<'a> {
     pub files: Files,
     /// How far the pipeline may fall behind the threads' spans, in bytes.
     pub span_backlog: usize,
+    /// Whether CUPTI is on at first.
+    pub is_armed: bool,
+    /// Only the preloaded agent has windows, takes orders and saves slow steps.
+    pub is_agent: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,29 +71,42 @@ struct Gpu {
 impl Recorder {
     /// Spans are off until the hub is switched on.
     pub fn start(plan: Plan) -> io::Result<Recorder> {
-        let Plan { options, mut process, capture, sources, files, span_backlog } = plan;
+        let Plan {
+            options,
+            mut process,
+            capture,
+            sources,
+            files,
+            span_backlog,
+            is_armed,
+            is_agent,
+        } = plan;
         let writes_files = files != Files::Never;
         process.cupti_version = capture.as_ref().map(Capture::cupti_version);
         process.driver_version = capture.as_ref().map(Capture::driver_version);
         let stem = identity::file_stem(&process);
         let shared = Arc::new(Shared::new(process));
-        let disk = Arc::new(Disk::start(options.output.clone(), stem, options.keep)?);
+        let disk = Arc::new(Disk::start(options, stem)?);
         let hub = Hub::new(span_backlog);
-        let files = writes_files.then(|| {
-            pipeline::Files::new(options, files == Files::OnceGpuIsUsed && capture.is_some())
+        let shutter =
+            is_agent.then(|| Shutter::new(options.windows.clone(), is_armed, shared.clone()));
+        let course = writes_files.then(|| {
+            let waits_for_gpu = files == Files::OnceGpuIsUsed && capture.is_some();
+            let slow_factor = options.slow_factor.filter(|_| is_agent);
+            Course::new(pipeline::Files::new(options, waits_for_gpu), shutter.clone(), slow_factor)
         });
         let pipeline = Pipeline::new(
             capture.as_ref(),
             sources,
             hub.clone(),
-            files,
+            course,
             shared.clone(),
             disk.clone(),
         );
 
         let start_gpu = |capture: Capture| {
             let exchange = capture.exchange();
-            let control = Control::new(capture, options, writes_files, shared.clone());
+            let control = Control::new(capture, options, writes_files, is_armed, shared.clone());
             let shared = shared.clone();
             let control = Actor::spawn("kerntape-flush", move |inbox| {
                 if contain(|| control.run(&inbox)).is_none() {
@@ -99,6 +117,10 @@ impl Recorder {
         };
         let gpu = capture.map(start_gpu).transpose()?;
         let control = gpu.as_ref().map(|gpu| Arc::downgrade(&gpu.control));
+        if let Some(shutter) = shutter {
+            shutter.connect(control.clone().unwrap_or_default());
+            options.windows.nvtx_range().inspect(|_| sources::watch_ranges());
+        }
         let spans = hub.clone();
         let pipeline = Actor::spawn("kerntape-pipe", move |inbox| {
             let trace = contain(|| pipeline.run(&inbox));
@@ -198,10 +220,13 @@ impl Recorder {
         let Some(trace) = trace else { return self.disk.stop(time_left()) };
 
         let (mut losses, omitted) = (trace.process.losses, trace.process.omitted_events);
+        let saved =
+            trace.process.pace.as_ref().and_then(|pace| message::describe_saved(&pace.saved));
         let written = self.disk.finish(trace, time_left());
         losses.disk = self.disk.lost_events();
         let mut parts = Vec::from_iter(self.disk.take_complaint());
         parts.push(message::describe(written, omitted));
+        parts.extend(saved);
         parts.extend(losses.describe());
         say(&parts.join("; "));
     }

@@ -6,7 +6,7 @@ pub mod torch;
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::atomic::AtomicU8;
+use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::Relaxed;
 
 use libloading::os::unix::Library;
@@ -14,7 +14,7 @@ use libloading::os::unix::Library;
 bitflags::bitflags! {
     /// What `--trace` chooses among.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub struct Sources: u8 {
+    pub struct Sources: u16 {
         const CUDA = 1;
         const NVTX = 1 << 1;
         const PYTORCH = 1 << 2;
@@ -25,7 +25,40 @@ bitflags::bitflags! {
     }
 }
 
-static ACTIVE: AtomicU8 = AtomicU8::new(0);
+static ACTIVE: AtomicU16 = AtomicU16::new(0);
+/// Bits of [`ACTIVE`] that are no sources, so that a hook has one word to read.
+const PAUSED: u16 = 1 << 15;
+const HAS_TRIGGER: u16 = 1 << 14;
+
+/// While CUPTI is off, so are operators and lines. Ranges go on, to count steps.
+pub fn pause(is_paused: bool) {
+    if is_paused {
+        ACTIVE.fetch_or(PAUSED, Relaxed)
+    } else {
+        ACTIVE.fetch_and(!PAUSED, Relaxed)
+    };
+}
+
+#[inline]
+fn is_paused() -> bool {
+    ACTIVE.load(Relaxed) & PAUSED != 0
+}
+
+/// From now on each NVTX range is compared with that of `--capture-range`.
+pub fn watch_ranges() {
+    ACTIVE.fetch_or(HAS_TRIGGER, Relaxed);
+}
+
+#[inline]
+fn has_trigger() -> bool {
+    ACTIVE.load(Relaxed) & HAS_TRIGGER != 0
+}
+
+/// Whether NVTX is recorded, and no more need be done for a range.
+#[inline]
+fn are_ranges_plain() -> bool {
+    ACTIVE.load(Relaxed) & (Sources::NVTX.bits() | HAS_TRIGGER) == Sources::NVTX.bits()
+}
 
 impl Sources {
     pub const DEFAULT: Sources = Sources::all().difference(Sources::PYTHON);
@@ -38,7 +71,7 @@ impl Sources {
 
     /// Puts the hooks in place. Call it on the job's thread, once spans are being recorded.
     pub fn activate(self) {
-        ACTIVE.store(self.bits(), Relaxed);
+        ACTIVE.update(Relaxed, Relaxed, |before| before & !Sources::all().bits() | self.bits());
         nvtx::begin_early_ranges();
         torch::attach();
         python::attach();

@@ -1,5 +1,6 @@
 //! `kerntape run`.
 
+mod deaths;
 mod job;
 pub mod library;
 mod rescue;
@@ -16,6 +17,8 @@ use agent::{Options, SETTINGS, Setting};
 use anyhow::{Context, Error, Result};
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
 
+use self::deaths::Deaths;
+pub use self::deaths::now_ns;
 use self::rescue::Rescue;
 use crate::terminal;
 
@@ -82,10 +85,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     preload(&mut command, &library)?;
 
     let rescue = Rescue::before_job(&options.output);
+    let deaths = Deaths::watch(&options.output);
     let status = match job::run(&mut command) {
         Ok(status) => status,
         Err(error) => return Ok(not_started(program, &error)),
     };
+    deaths.into_iter().for_each(|deaths| deaths.finish(status));
     rescue.after_job(options.json);
     Ok(job::exit_like(status))
 }
@@ -100,6 +105,7 @@ fn configure(command: &mut Command, settings: &Settings) -> Result<Options> {
         }
         command.env(setting.variable(), value);
     }
+    options.windows.conflict().map_or(Ok(()), |conflict| Err(Error::msg(conflict)))?;
     options.make_output_absolute();
     writable_place(&options.output)?;
     command.envs(options.paths());

@@ -148,7 +148,13 @@ fn operation(name: &str) -> Option<&'static (&'static str, &'static str, bool)> 
     OPERATIONS.iter().find(|(_, sign, _)| letters.contains(sign))
 }
 
-fn describes_collective(scene: &Scene, row: usize) -> bool {
+/// Such as `all_reduce`, or else the kernel's function.
+pub fn operation_of(kernel: &str) -> String {
+    let function = function_name(kernel);
+    operation(&function).map_or(function, |known| known.0.into())
+}
+
+pub fn describes_collective(scene: &Scene, row: usize) -> bool {
     let fields = scene.window.span(row).fields.filter(|_| scene.roles[row].is_range);
     fields.is_some_and(|fields| scene.dictionary[fields].contains("\"collective\":"))
 }

@@ -107,7 +107,7 @@ pub struct Idle {
     by_stream: bool,
     /// Shorter gaps are not looked up among the spans.
     named_from_ns: u64,
-    /// When records may be missing.
+    /// When records may be missing, by start. Each ends no sooner than those before it.
     unrecorded: Vec<Range<u64>>,
     timeline: Timeline,
     host: Host,
@@ -119,7 +119,11 @@ pub struct Idle {
 impl Idle {
     pub fn new(info: &ProcessInfo, by_stream: bool, named_from_ns: u64) -> Idle {
         let (timeline, host) = Default::default();
-        let unrecorded = info.gaps.iter().map(|gap| gap.from_ns..gap.end_ns()).collect();
+        let mut unrecorded = Vec::from_iter(info.gaps.iter().map(|gap| gap.from_ns..gap.end_ns()));
+        unrecorded.sort_by_key(|times| times.start);
+        for index in 1..unrecorded.len() {
+            unrecorded[index].end = unrecorded[index].end.max(unrecorded[index - 1].end);
+        }
         Idle {
             by_stream,
             named_from_ns,
@@ -199,9 +203,9 @@ impl Idle {
             self.pieces.clear();
             let is_named = gap.end - gap.start >= self.named_from_ns;
             // Work that would have filled the gap was launched between the work on either side.
-            let hides_work =
-                |lost: &Range<u64>| lost.start < gap.end && lost.end > lane.launched_at;
-            if self.unrecorded.iter().any(hides_work) {
+            let begun =
+                &self.unrecorded[..self.unrecorded.partition_point(|lost| lost.start < gap.end)];
+            if begun.last().is_some_and(|lost| lost.end > lane.launched_at) {
                 let length = gap.end - gap.start;
                 self.pieces.push(Piece {
                     cause: Cause::NotRecorded,

@@ -8,14 +8,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use trace_model::steps::{Rule, Survey};
-use trace_model::tape::Damage;
+use trace_model::steps::{Rule, Step, Survey};
+use trace_model::tape::{Damage, KernelTotal};
 use trace_model::tree::{Bounds, Builder, Window};
 use trace_model::{Dictionary, ProcessInfo, Totals};
 
 use super::Scope;
 use super::distribution::Precision;
-use super::labels::Labels;
+use super::labels::{Label, Labels};
 use super::meaning::KernelName;
 use super::scene::{Needs, Scene, Stage};
 use super::scope::passes;
@@ -34,6 +34,16 @@ pub trait Source: Sync {
 
     /// Of the whole run, if that is more than the windows hold.
     fn totals(&self) -> Option<Totals> {
+        None
+    }
+
+    /// The kernels of the part of the run that was deleted, if it has their totals.
+    fn earlier_kernels(&self) -> Option<&[KernelTotal]> {
+        None
+    }
+
+    /// Those that its recorder counted, if it has too little of the run to find them.
+    fn recorded_steps(&self) -> Option<Box<dyn Iterator<Item = Step> + '_>> {
         None
     }
 
@@ -61,6 +71,15 @@ impl Source for Recording {
 
     fn totals(&self) -> Option<Totals> {
         Recording::totals(self)
+    }
+
+    fn earlier_kernels(&self) -> Option<&[KernelTotal]> {
+        self.tape().filter(|_| self.totals().is_some())?.earlier_kernels()
+    }
+
+    fn recorded_steps(&self) -> Option<Box<dyn Iterator<Item = Step> + '_>> {
+        let info = Recording::info(self);
+        Some(Box::new(self.tape().filter(|_| info.is_partial())?.steps(info.omitted_events > 0)?))
     }
 
     fn damage(&self) -> &[Damage] {
@@ -339,6 +358,10 @@ impl Scan<'_> {
             let rule = self.rule()?;
             self.stage.steps.follow(rule);
         }
+        let source = self.source;
+        let is_recorded = *self.stage.steps.rule() == Rule::Recorded;
+        let mut recorded =
+            is_recorded.then(|| source.recorded_steps()).flatten().into_iter().flatten().peekable();
         // Work can be this far from its launch.
         let margin = Bounds::default().queued_ns;
         let wanted = &self.stage.times;
@@ -350,6 +373,8 @@ impl Scan<'_> {
         self.source.play(
             from..=wanted.end().saturating_add(margin),
             &mut |dictionary, window| {
+                let has_begun = |step: &Step| step.start_ns < window.times().end;
+                self.stage.steps.give(std::iter::from_fn(|| recorded.next_if(has_begun)));
                 let events = window.events().len() as u64;
                 let so_far = job.events.fetch_add(events, Ordering::Relaxed) + events;
                 let precision =
@@ -366,6 +391,9 @@ impl Scan<'_> {
     fn rule(&mut self) -> Result<Rule, Error> {
         if self.job.scope.step.is_some() {
             return Ok(Rule::Pattern);
+        }
+        if self.source.recorded_steps().is_some() {
+            return Ok(Rule::Recorded);
         }
         let (early, is_partial) = self.survey(0)?;
         match self.source.last_quarter_ns() {
@@ -384,6 +412,13 @@ impl Scan<'_> {
             stop_if(is_partial)
         })?;
         Ok((survey.rule(), is_partial))
+    }
+
+    /// The kernels and graphs that were deleted, if the question is about the whole run.
+    pub fn earlier_kernels(&self) -> Option<impl Iterator<Item = (Label, &KernelTotal)>> {
+        let totals =
+            self.source.earlier_kernels().filter(|_| self.job.scope.filter.keeps_all_events())?;
+        Some(totals.iter().map(|total| (self.job.kernel(&total.name).label, total)))
     }
 
     pub fn steps(&self) -> &Steps {

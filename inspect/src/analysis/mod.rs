@@ -5,7 +5,6 @@
 
 pub(crate) mod collectives;
 pub(crate) mod critical_path;
-pub(crate) mod distribution;
 pub(crate) mod host;
 pub(crate) mod idle;
 mod job;
@@ -23,6 +22,8 @@ pub(crate) mod steps;
 pub(crate) mod tally;
 pub(crate) mod timeline;
 pub(crate) mod verdict;
+
+pub(crate) use trace_model::distribution;
 
 pub use self::idle::Cause as IdleCause;
 pub(crate) use self::job::{Digest, Digests, Job, Scan, lacks};

@@ -1,5 +1,8 @@
 //! Kernels, and copies.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
 use trace_model::Detail;
 
 use super::Answer;
@@ -27,7 +30,14 @@ fn read_little(query: &Query) {
 
 pub fn kernels(query: &Query) -> Result<Answer, Refusal> {
     read_little(query);
+    let is_by_name = query.by.iter().all(|by| matches!(by, By::Rank | By::Name));
+    let has_earlier = AtomicBool::new(false);
     let grouped = query.tally(|scan, tally: &mut Tally<Distribution>| {
+        for (name, total) in scan.earlier_kernels().filter(|_| is_by_name).into_iter().flatten() {
+            has_earlier.store(true, Relaxed);
+            let part = |by| if by == By::Name { Part::Name(name) } else { Part::None };
+            tally.row(scan.job, part).map(|row| row.merge(total.times.clone()));
+        }
         scan.run(query.needs(Needs::Work), |scene| {
             for run in scene.runs().filter(|run| run.task.activity != Activity::Transfer) {
                 if let Some(row) = tally.row(scene.job, |by| scene.work_part(by, &run)) {
@@ -37,7 +47,11 @@ pub fn kernels(query: &Query) -> Result<Answer, Refusal> {
         })
     })?;
     let whole_ns = grouped.sum(|row| row.total);
-    Ok(grouped.answer(query, TIMES, |_, row| times(row, whole_ns)))
+    let mut answer = grouped.answer(query, TIMES, |_, row| times(row, whole_ns));
+    let note =
+        "The figures include the part of the run that was deleted, but for the median and p99.";
+    answer.notes.extend(has_earlier.into_inner().then(|| note.to_owned()));
+    Ok(answer)
 }
 
 merging! {

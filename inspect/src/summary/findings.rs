@@ -38,6 +38,7 @@ pub enum FindingKind {
     LostRecords,
     Damaged,
     NotRecorded,
+    Paused,
     PartialDetail,
     LateEvents,
     ImpossibleDuration,

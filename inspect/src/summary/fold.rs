@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BinaryHeap};
 
+use trace_model::steps::Pace;
+use trace_model::tape::KernelTotal;
 use trace_model::{Detail, ProcessInfo, Totals, Trace, UNFINISHED};
 
 use super::evidence::{Evidence, Witness};
@@ -150,8 +152,20 @@ impl Fold {
             to_ns,
             omitted_events: info.omitted_events,
             counts_cover_run: whole_run.is_some(),
+            kernels_cover_run: scan.earlier_kernels().is_some(),
         });
-        let totals = detail.and(whole_run).unwrap_or(self.totals);
+        let mut totals = detail.and(whole_run).unwrap_or(self.totals);
+        if let Some(earlier) = scan.earlier_kernels() {
+            // Unlike the last stated totals, these are exact for a process that was killed too.
+            (totals.kernels, totals.kernel_ns) = (self.totals.kernels, self.totals.kernel_ns);
+            for (name, KernelTotal { times, .. }) in earlier.filter(|(_, it)| !it.is_graph) {
+                let (count, gpu_ns) = (times.count, times.total);
+                self.kernels.entry(name).or_default().merge(Sums { count, host_ns: 0, gpu_ns });
+                totals.kernels.merge(count);
+                totals.kernel_ns.merge(gpu_ns);
+            }
+        }
+        let tells_more = |pace: &Pace| info.is_partial() || !pace.saved.is_empty();
         self.devices.retain(|_, witness| !witness.occupation.is_empty());
         let steps = step_times::of(scan.steps(), labels);
         let late_events = self.devices.values().map(|witness| witness.occupation.late).sum();
@@ -189,6 +203,7 @@ impl Fold {
             kernel_ns: totals.kernel_ns,
             devices,
             steps,
+            whole_run: whole_run.and(info.pace.clone()).filter(tells_more),
             why_no_gpu: info.extra.get(Trace::NO_GPU).cloned(),
             detail,
             unfinished_count: self.unfinished_count,

@@ -39,14 +39,19 @@ pub fn of(found: &Folded, start_ns: u64, labels: &Labels) -> Vec<Note> {
         );
         notes.push(Note::new(Damaged, process.damaged_bytes, text));
     }
-    notes.extend(gaps(&process.gaps, into_run));
+    let (pauses, losses): (Vec<Gap>, Vec<Gap>) =
+        process.gaps.iter().partition(|gap| gap.is_pause());
+    notes.extend(gaps(&losses, into_run));
+    notes.extend(windows(&pauses, into_run));
     if let Some(part) = process.detail {
         let text = format!(
             "detail is only from {} to {} of the run, without {}; {}",
             into_run(part.from_ns),
             into_run(part.to_ns),
             count(part.omitted_events, "earlier event", "earlier events"),
-            if part.counts_cover_run {
+            if part.kernels_cover_run {
+                "the counts and the kernels' times include those, the other figures do not"
+            } else if part.counts_cover_run {
                 "the counts and the kernel time include those, the other figures do not"
             } else {
                 "all figures are of that part"
@@ -86,6 +91,20 @@ pub fn of(found: &Folded, start_ns: u64, labels: &Labels) -> Vec<Note> {
         notes.push(Note::new(NoGpuWork, found.launches, text));
     }
     notes
+}
+
+fn windows(pauses: &[Gap], into_run: impl Fn(u64) -> String) -> Option<Note> {
+    let longest = pauses
+        .iter()
+        .max_by_key(|pause| pause.to_ns.map(|end| end.saturating_sub(pause.from_ns)))?;
+    let text = format!(
+        "recording was paused {}, {}from {} into the run {}; that time does not count as idle",
+        count(pauses.len() as u64, "time", "times"),
+        if pauses.len() > 1 { "for instance " } else { "" },
+        into_run(longest.from_ns),
+        longest.to_ns.map_or("on".to_owned(), |end| format!("to {}", into_run(end))),
+    );
+    Some(Note::new(Paused, 0, text))
 }
 
 fn gaps(gaps: &[Gap], into_run: impl Fn(u64) -> String) -> Option<Note> {

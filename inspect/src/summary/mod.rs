@@ -16,6 +16,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::Serialize;
+use trace_model::steps::Pace;
 use trace_model::{Gap, Losses, Trace};
 
 pub use self::findings::{Finding, FindingKind};
@@ -68,6 +69,8 @@ pub struct Process {
     pub devices: Vec<Device>,
     /// One for each kind of step. The kind that took longest comes first.
     pub steps: Vec<StepTimes>,
+    /// The steps that the recorder counted, if the tape has only parts of the run or it saved some.
+    pub whole_run: Option<Pace>,
     /// Set if a profiler recorded the host alone.
     pub why_no_gpu: Option<String>,
     /// Set if the start of the run is gone.
@@ -111,6 +114,8 @@ pub struct DetailedPart {
     pub omitted_events: u64,
     /// Whether the process's counts and `kernel_ns` still cover the whole run.
     pub counts_cover_run: bool,
+    /// Whether its top kernels do too.
+    pub kernels_cover_run: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -133,3 +133,9 @@ fn each_python_layout_is_what_its_headers_say_and_gives_lines() {
         host_sources::assert_lines_and_collections(root.join("bin/python3"));
     }
 }
+
+#[test]
+#[ignore = "release: takes minutes"]
+fn under_torchrun_faults_are_named_for_many_seeds() {
+    (7..35).for_each(crate::ranks::assert_torchrun_names_the_fault);
+}

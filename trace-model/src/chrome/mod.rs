@@ -189,8 +189,7 @@ impl<'a, W: Write> Writer<'a, W> {
 
     /// On a lane of its own, as it may begin in the middle of a span.
     fn step(&mut self, step: &Step) {
-        let name = format!("ProfilerStep#{}", step.number);
-        let template = Template::new("user_annotation", &name, &json!({INFERRED: true}));
+        let template = Template::of_inferred_step(step.number);
         let place = self.tracks.place(Track::Thread(step.thread), STEPS_LANE, &mut self.text);
         self.text.slice(&template, place, step.start_ns, step.end_ns);
         self.text.end_host_slice(step.thread, STEPS_LANE);

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::INFERRED;
 use crate::UNFINISHED;
 
 /// `,"cat":…,"name":…,"args":{…` with the args left open, so that numbers can follow.
@@ -17,6 +18,12 @@ impl Template {
         let mut text = format!(",\"cat\":{category},\"name\":{name},\"args\":{args}");
         text.pop();
         Template(text.into())
+    }
+
+    /// Steps can be many, and this has nothing to escape.
+    pub fn of_inferred_step(number: u64) -> Template {
+        let name = format_args!(r#""name":"ProfilerStep#{number}""#);
+        Template(format!(r#","cat":"user_annotation",{name},"args":{{"{INFERRED}":true"#).into())
     }
 
     pub fn counted(self, bytes: &mut usize) -> Template {

@@ -1,7 +1,7 @@
 //! Cuts a process into steps by a rule.
 
 use super::signs::{Pattern, Range, Reader, Sense, Signs};
-use super::{Beat, Family, Rule, Step};
+use super::{Beat, Rule, Step};
 use crate::tree::Window;
 use crate::{Dictionary, NameId, UNFINISHED};
 
@@ -39,7 +39,7 @@ impl Cutter {
             self.reader.spans(dictionary, window, pattern, wanted, &mut signs)
         };
         match self.rule {
-            Rule::None => {}
+            Rule::None | Rule::Recorded => {}
             Rule::Pattern | Rule::Marks => spans(|sense| sense.is_step),
             Rule::Ranges { .. } | Rule::RangeStarts { .. } => spans(|sense| sense.may_be_turn),
             Rule::Cycle { beat: Beat::OptimizerEnd, .. } => spans(|_| false),
@@ -52,8 +52,8 @@ impl Cutter {
 
     pub(super) fn cut(&mut self, signs: &Signs) -> News {
         let mut news = News::new();
-        let of_families = |thread: u64, families: &[Family]| {
-            let ids = Vec::from_iter(families.iter().map(Family::id));
+        let ids = &self.rule.family_ids();
+        let of_families = |thread: u64| {
             signs
                 .ranges
                 .iter()
@@ -61,14 +61,13 @@ impl Cutter {
         };
         let mut spans: Vec<&Range> = Vec::new();
         match self.rule.clone() {
-            Rule::None => {}
+            Rule::None | Rule::Recorded => {}
             Rule::Pattern | Rule::Marks => {
                 spans.extend(signs.ranges.iter().filter(|it| it.sense.is_step))
             }
-            Rule::Ranges { thread, families } => spans.extend(of_families(thread, &families)),
-            Rule::RangeStarts { thread, family } => {
-                let new =
-                    of_families(thread, &[family]).filter(|range| range.is_new).collect::<Vec<_>>();
+            Rule::Ranges { thread, .. } => spans.extend(of_families(thread)),
+            Rule::RangeStarts { thread, .. } => {
+                let new = of_families(thread).filter(|range| range.is_new).collect::<Vec<_>>();
                 new.into_iter().for_each(|range| self.turn(thread, range.start, &mut news));
             }
             Rule::Cycle { beat, thread, period, first, from_ns } => {

@@ -1,17 +1,21 @@
 //! Finds a process's steps, whether or not a profiler marked them. docs/steps.md has the rules.
 //!
 //! A [`Survey`] of the start of a run picks a [`Rule`], and a [`Cutter`] applies it. A [`Finder`]
-//! does both in one pass, for those who can wait for the answer.
+//! does both in one pass, for those who can wait for the answer, and a [`Tracker`] as the job runs.
 
 mod cutter;
+mod pace;
 mod period;
 mod rule;
 mod signs;
 mod survey;
+mod tracker;
 
 pub use self::cutter::Cutter;
+pub use self::pace::{Pace, SlowStep, StepTotals, run_alike};
 pub use self::rule::{Beat, Family, Rule};
 pub use self::survey::Survey;
+pub use self::tracker::{Tracker, Turn};
 use crate::tree::Window;
 use crate::{Dictionary, UNFINISHED};
 

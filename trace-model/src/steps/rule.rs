@@ -14,6 +14,8 @@ pub enum Rule {
     Pattern,
     /// The spans that a profiler marked as steps.
     Marks,
+    /// Those that the recorder has listed on a tape that has only parts of its run.
+    Recorded,
     /// The ranges of these families, each of which is a kind of step.
     Ranges { thread: u64, families: Vec<Family> },
     /// From each start of a range to the next.
@@ -55,6 +57,7 @@ impl Rule {
             Rule::None => "none",
             Rule::Pattern => "pattern",
             Rule::Marks => "marks",
+            Rule::Recorded => "recorded",
             Rule::Ranges { .. } | Rule::RangeStarts { .. } => "range",
             Rule::Cycle { beat: Beat::OptimizerEnd, .. } => "optimizer",
             Rule::Cycle { beat: Beat::WaitEnd, .. } | Rule::Serving { .. } => "waits",
@@ -68,6 +71,7 @@ impl Rule {
             Rule::None => "not found".to_owned(),
             Rule::Pattern => "the spans that --step names".to_owned(),
             Rule::Marks => "the profiler's marks".to_owned(),
+            Rule::Recorded => "those that the recorder counted".to_owned(),
             Rule::Ranges { families, .. } => {
                 let names = Vec::from_iter(families.iter().map(|family| named(&family.0)));
                 format!("the repeating range {}", names.join(" or "))
@@ -94,7 +98,20 @@ impl Rule {
 
     /// Tuning kernels and capturing graphs are loops too, and can outlast a survey.
     pub fn may_be_of_start_up(&self) -> bool {
-        !matches!(self, Rule::Pattern | Rule::Marks | Rule::Cycle { beat: Beat::OptimizerEnd, .. })
+        self.rank() > 1
+    }
+
+    /// Whether it can count steps while CUPTI is off.
+    pub fn needs_only_spans(&self) -> bool {
+        self.rank() <= 2
+    }
+
+    pub(super) fn family_ids(&self) -> Vec<u64> {
+        match self {
+            Rule::Ranges { families, .. } => families.iter().map(Family::id).collect(),
+            Rule::RangeStarts { family, .. } => vec![family.id()],
+            _ => Vec::new(),
+        }
     }
 
     /// The better of this rule from the start of a run, and one from a later part of it.
@@ -117,7 +134,7 @@ impl Rule {
     /// The surest sign of a step comes first.
     fn rank(&self) -> u8 {
         match self {
-            Rule::Pattern | Rule::Marks => 0,
+            Rule::Pattern | Rule::Marks | Rule::Recorded => 0,
             Rule::Cycle { beat: Beat::OptimizerEnd, .. } => 1,
             Rule::Ranges { .. } | Rule::RangeStarts { .. } => 2,
             Rule::Cycle { beat: Beat::GraphLaunch, .. } | Rule::Serving { .. } => 3,
@@ -128,6 +145,6 @@ impl Rule {
 
     /// Whether steps are numbered by counting them, so that reading must begin at the run's start.
     pub fn counts_from_start(&self) -> bool {
-        !matches!(self, Rule::None | Rule::Marks)
+        !matches!(self, Rule::None | Rule::Marks | Rule::Recorded)
     }
 }

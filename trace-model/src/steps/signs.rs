@@ -4,7 +4,7 @@ use crate::conventions::{Meaning, Phase, launches_graph, waits_for_device};
 use crate::dictionary::slot;
 use crate::steps::{Beat, Family};
 use crate::tree::Window;
-use crate::{Dictionary, Enqueues, NameId, SpanKind, UNFINISHED};
+use crate::{Call, Dictionary, Enqueues, NameId, Span, SpanKind, UNFINISHED};
 
 pub type Pattern<'a> = &'a dyn Fn(&str) -> bool;
 
@@ -42,7 +42,7 @@ pub struct Sense {
     /// The one that its name ends with, or 0.
     pub number: u64,
     kind: SpanKind,
-    is_optimizer_step: bool,
+    pub is_optimizer_step: bool,
 }
 
 impl Sense {
@@ -86,10 +86,37 @@ pub struct Reader {
 }
 
 impl Reader {
+    #[inline]
     fn follow(&mut self, dictionary: &Dictionary) {
         if self.dictionary != dictionary.identity() {
             *self = Reader { dictionary: dictionary.identity(), ..Reader::default() };
         }
+    }
+
+    #[inline]
+    pub fn sense(
+        &mut self,
+        dictionary: &Dictionary,
+        span: &Span,
+        pattern: Option<Pattern>,
+    ) -> &Sense {
+        self.follow(dictionary);
+        let known = slot(&mut self.spans, span.name.index());
+        known.take_if(|sense| sense.kind != span.kind);
+        known.get_or_insert_with(|| Sense::of(&dictionary[span.name], span.kind, pattern))
+    }
+
+    #[inline]
+    pub fn beat(&mut self, dictionary: &Dictionary, call: &Call) -> Option<Beat> {
+        self.follow(dictionary);
+        *slot(&mut self.calls, call.api.index()).get_or_insert_with(|| {
+            match &dictionary[dictionary[call.api].name] {
+                name if launches_graph(name) => Some(Beat::GraphLaunch),
+                name if waits_for_device(name) => Some(Beat::WaitEnd),
+                name if Enqueues::of(name) == Enqueues::Nothing => None,
+                name => name.contains("Launch").then_some(Beat::KernelLaunch),
+            }
+        })
     }
 
     /// Adds the window's optimizer steps, and the ranges that are `wanted`.
@@ -103,15 +130,11 @@ impl Reader {
     ) {
         /// A wrapper and what it wraps are close, and the walk must stay short in any tree.
         const REACH: usize = 8;
-        self.follow(dictionary);
         let (times, known) = (window.times(), signs.ranges.len());
         let mut depths = Vec::new();
         for row in window.span_rows() {
             let span = window.span(row);
-            let sense = match slot(&mut self.spans, span.name.index()) {
-                Some(sense) if sense.kind == span.kind => sense,
-                stale => stale.insert(Sense::of(&dictionary[span.name], span.kind, pattern)),
-            };
+            let sense = self.sense(dictionary, span, pattern);
             let is_wanted = wanted(sense);
             if depths.is_empty() && !is_wanted && !sense.is_optimizer_step {
                 continue;
@@ -153,17 +176,9 @@ impl Reader {
 
     /// Adds the beats that are calls.
     pub fn calls(&mut self, dictionary: &Dictionary, window: &Window, signs: &mut Signs) {
-        self.follow(dictionary);
         for call in window.begun_calls() {
-            let beat = slot(&mut self.calls, call.api.index()).get_or_insert_with(|| {
-                match &dictionary[dictionary[call.api].name] {
-                    name if launches_graph(name) => Some(Beat::GraphLaunch),
-                    name if waits_for_device(name) => Some(Beat::WaitEnd),
-                    name if Enqueues::of(name) == Enqueues::Nothing => None,
-                    name => name.contains("Launch").then_some(Beat::KernelLaunch),
-                }
-            });
-            let time = if *beat == Some(Beat::WaitEnd) { call.end } else { call.start };
+            let beat = self.beat(dictionary, call);
+            let time = if beat == Some(Beat::WaitEnd) { call.end } else { call.start };
             signs
                 .beats
                 .extend(beat.filter(|_| time != UNFINISHED).map(|beat| (time, beat, call.thread)));

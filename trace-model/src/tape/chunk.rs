@@ -10,6 +10,7 @@ pub(super) const MAX_RAW_BYTES: usize = 64 << 20;
 pub(super) const INFO: u8 = 1;
 pub(super) const DEFINITIONS: u8 = 2;
 pub(super) const EVENTS: u8 = 3;
+pub(super) const STEPS: u8 = 4;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Header {
@@ -56,6 +57,28 @@ fn sound_header(bytes: &[u8]) -> Result<&[u8; HEADER_BYTES], Fault> {
     if sound { Ok(header) } else { Err(Fault::Corrupt) }
 }
 
+pub(super) fn checked_length(raw: &[u8]) -> Result<u32, Error> {
+    (raw.len() <= MAX_RAW_BYTES).then_some(raw.len() as u32).ok_or(Error::ChunkTooLarge(raw.len()))
+}
+
+/// Writes a chunk that is not of events.
+pub(super) fn write(
+    kind: u8,
+    raw: &[u8],
+    events_before: u64,
+    out: &mut Vec<u8>,
+) -> Result<(), Error> {
+    let start = out.len();
+    let header =
+        Header { kind, raw_bytes: checked_length(raw)?, events_before, ..Header::default() };
+    Chunk { header, payload: &zstd::bulk::compress(raw, 1)? }.write(out);
+    // Later chunks depend on the others, so damage to one copy must cost nothing.
+    if kind != STEPS {
+        out.extend_from_within(start..);
+    }
+    Ok(())
+}
+
 impl<'a> Chunk<'a> {
     pub fn write(&self, out: &mut Vec<u8>) {
         let header = &self.header;
@@ -78,6 +101,14 @@ impl<'a> Chunk<'a> {
 
     /// The chunk at the start of `bytes`.
     pub fn read(bytes: &'a [u8]) -> Result<Chunk<'a>, Fault> {
+        let (chunk, checksum) = Chunk::read_unchecked(bytes)?;
+        let sound = crc32fast::hash(chunk.payload) == checksum
+            && chunk.header.raw_bytes as usize <= MAX_RAW_BYTES;
+        if sound { Ok(chunk) } else { Err(Fault::Corrupt) }
+    }
+
+    /// Touches only its header, and also gives the checksum that its payload should have.
+    pub fn read_unchecked(bytes: &'a [u8]) -> Result<(Chunk<'a>, u32), Fault> {
         let fields = sound_header(bytes)?;
         let number = |offset: usize, width: usize| {
             fields[offset..offset + width].iter().rfold(0, |n, &byte| n << 8 | u64::from(byte))
@@ -96,9 +127,7 @@ impl<'a> Chunk<'a> {
             earliest: number(40, 8),
             latest: number(48, 8),
         };
-        let sound = u64::from(crc32fast::hash(payload)) == number(24, 4)
-            && header.raw_bytes as usize <= MAX_RAW_BYTES;
-        if sound { Ok(Chunk { header, payload }) } else { Err(Fault::Corrupt) }
+        Ok((Chunk { header, payload }, number(24, 4) as u32))
     }
 
     pub fn decompress(&self) -> Result<Vec<u8>, Error> {

@@ -5,11 +5,13 @@ use indexmap::IndexSet;
 use zstd::zstd_safe::zstd_sys::ZSTD_EndDirective;
 use zstd::zstd_safe::{self, CCtx, CParameter, InBuffer, OutBuffer, ParamSwitch, ResetDirective};
 
-use super::chunk::{self, Chunk, Header};
+use super::chunk::{self, Chunk, Header, checked_length};
 use super::columns::ColumnWriter;
+use super::counted::{KernelTotal, KernelTotals, StepRows};
 use super::definitions::{Definitions, entry_counts};
 use super::rows::{self, MAX_ROWS, SegmentIds};
 use super::{Error, Info};
+use crate::steps::Step;
 use crate::totals::WorkTally;
 use crate::{Dictionary, Events, ProcessInfo, Renumbering, Span, Totals, UNFINISHED};
 
@@ -21,6 +23,7 @@ pub struct Encoder {
     segment: Segment,
     open_spans: IndexSet<Span, rustc_hash::FxBuildHasher>,
     totals: Totals,
+    kernels: KernelTotals,
     events_before: u64,
     raw: ColumnWriter,
     is_hurried: bool,
@@ -43,7 +46,8 @@ impl Encoder {
         out: &mut Vec<u8>,
     ) -> Result<(), Error> {
         self.segment = Segment::default();
-        self.info(process, out)?;
+        let earlier = Some(self.kernels.restate()).filter(|_| self.events_before > 0);
+        self.state(process, earlier, out)?;
         self.restate_open_spans(dictionary, out)
     }
 
@@ -59,13 +63,35 @@ impl Encoder {
 
     /// Brings the process's details up to date. With `complete` set, this is the end mark.
     pub fn info(&mut self, process: &ProcessInfo, out: &mut Vec<u8>) -> Result<(), Error> {
+        self.state(process, None, out)
+    }
+
+    /// As [`Encoder::info`], for bytes that are not the tape's own.
+    pub fn restate(&self, process: &ProcessInfo, out: &mut Vec<u8>) -> Result<(), Error> {
+        Info { process: process.clone(), totals: self.totals, earlier: None }
+            .write(self.events_before, out)
+    }
+
+    /// Lists finished steps, in order. Those of a later `epoch` replace all earlier ones.
+    pub fn steps(&mut self, epoch: u32, steps: &[Step], out: &mut Vec<u8>) -> Result<(), Error> {
+        steps.chunks(MAX_ROWS).try_for_each(|steps| {
+            let rows = postcard::to_vec(&StepRows::of(epoch, steps))?;
+            chunk::write(chunk::STEPS, &rows, self.events_before, out)
+        })
+    }
+
+    fn state(
+        &mut self,
+        process: &ProcessInfo,
+        earlier: Option<Vec<KernelTotal>>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
         let mut process = process.clone();
         let stated = &mut self.segment.thread_names;
         process
             .thread_names
             .retain(|id, name| stated.insert(*id, name.clone()).as_ref() != Some(name));
-        let json = serde_json::to_vec(&Info { process, totals: self.totals })?;
-        self.write_twice(chunk::INFO, &json, out)
+        Info { process, totals: self.totals, earlier }.write(self.events_before, out)
     }
 
     /// The notice of an open span must come no later than the span with its end.
@@ -93,6 +119,7 @@ impl Encoder {
         self.compressor.write(header, &self.raw.bytes, breaks, out)?;
         self.events_before += u64::from(header.events);
         self.totals.add_tallied(events, &work);
+        self.kernels.add(&events.device, dictionary);
         Ok(())
     }
 
@@ -127,7 +154,12 @@ impl Encoder {
             before[0] += definitions.names.len();
             before[1] += definitions.apis.len();
             before[2] += definitions.works.len();
-            self.write_twice(chunk::DEFINITIONS, &postcard::to_vec(&definitions)?, out)?;
+            chunk::write(
+                chunk::DEFINITIONS,
+                &postcard::to_vec(&definitions)?,
+                self.events_before,
+                out,
+            )?;
         }
         Ok(())
     }
@@ -162,17 +194,6 @@ impl Encoder {
             latest,
         }
     }
-
-    /// Later chunks depend on these, so damage to one copy must cost nothing.
-    fn write_twice(&mut self, kind: u8, raw: &[u8], out: &mut Vec<u8>) -> Result<(), Error> {
-        let start = out.len();
-        let raw_bytes = checked_length(raw)?;
-        let header =
-            Header { kind, raw_bytes, events_before: self.events_before, ..Header::default() };
-        Chunk { header, payload: &zstd::bulk::compress(raw, 1)? }.write(out);
-        out.extend_from_within(start..);
-        Ok(())
-    }
 }
 
 fn halves(events: &Events) -> [Events; 2] {
@@ -190,12 +211,6 @@ fn halves(events: &Events) -> [Events; 2] {
         supplements: later_half(&mut first.supplements),
     };
     [first, second]
-}
-
-fn checked_length(raw: &[u8]) -> Result<u32, Error> {
-    (raw.len() <= chunk::MAX_RAW_BYTES)
-        .then_some(raw.len() as u32)
-        .ok_or(Error::ChunkTooLarge(raw.len()))
 }
 
 /// More than the header of one of zstd's blocks.

@@ -17,6 +17,11 @@ pub fn partial_chrome_name(stem: &str) -> String {
     format!(".{stem}.json.tmp")
 }
 
+/// Within the run's folder.
+pub fn slow_step_folder(step: u64) -> String {
+    format!("slow-step-{step}")
+}
+
 /// The stem and number of a segment's file name.
 pub fn split_segment_name(name: &str) -> Option<(&str, u32)> {
     let numbered = name.strip_suffix(".tape")?;

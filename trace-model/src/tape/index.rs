@@ -1,11 +1,14 @@
 //! Opening a tape: finds its sound chunks and reads its header, and decodes no events.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::chunk::{self, Chunk, Fault, HEADER_BYTES};
+use super::counted::{KernelTotal, StepRows};
 use super::definitions::add_definitions;
 use super::{Error, Info, rows};
-use crate::{Gap, GapCause, ProcessInfo, Totals};
+use crate::steps::Step;
+use crate::{Gap, GapCause, ProcessInfo, Totals, UNFINISHED};
 
 /// The segments of one process.
 pub struct Tape<'a> {
@@ -13,6 +16,8 @@ pub struct Tape<'a> {
     pub(super) segments: Vec<Vec<Chunk<'a>>>,
     process: ProcessInfo,
     totals: Totals,
+    earlier: Option<Vec<KernelTotal>>,
+    steps: Vec<Chunk<'a>>,
     damage: Vec<Damage>,
 }
 
@@ -35,6 +40,7 @@ impl<'a> Tape<'a> {
         let (mut omitted, mut emitted, mut found) = (None, 0, 0u64);
         let mut last_sound = (0, 0);
         let mut holes = Holes::default();
+        let (mut earlier, mut steps, mut pauses) = (None, Vec::new(), BTreeMap::new());
         for (segment, bytes) in segments.into_iter().enumerate() {
             let mut kept = Vec::new();
             let mut defined = Defined::default();
@@ -62,6 +68,11 @@ impl<'a> Tape<'a> {
                         if *writer.get_or_insert(identity) != identity {
                             return Err(Error::Joined);
                         }
+                        let stated = newer.process.gaps.extract_if(.., |gap| gap.is_pause());
+                        pauses.extend(stated.map(|pause| (pause.from_ns, pause)));
+                        if info.is_none() && header.events_before == skipped {
+                            earlier = newer.earlier.take();
+                        }
                         if let Some(mut older) = info.take() {
                             older.process.thread_names.extend(newer.process.thread_names);
                             newer.process.thread_names = older.process.thread_names;
@@ -76,6 +87,7 @@ impl<'a> Tape<'a> {
                         found += u64::from(header.events);
                         kept.push(chunk);
                     }
+                    chunk::STEPS => steps.push(chunk),
                     _ => {}
                 }
             }
@@ -85,8 +97,9 @@ impl<'a> Tape<'a> {
         let omitted = omitted.unwrap_or(0);
         let missing = emitted.saturating_sub(omitted).saturating_sub(found);
         holes.note(missing, info.as_ref());
-        let Info { mut process, totals } = info.ok_or(Error::NoHeader)?;
+        let Info { mut process, totals, .. } = info.ok_or(Error::NoHeader)?;
         holes.mark(&mut process);
+        process.gaps.extend(pauses.into_values());
         process.omitted_events = process.omitted_events.saturating_add(omitted);
         process.losses.disk = process.losses.disk.saturating_add(missing);
         if !process.complete {
@@ -97,7 +110,7 @@ impl<'a> Tape<'a> {
                 process.losses.unreadable_bytes.saturating_add(bytes as u64);
         }
         process.complete &= missing == 0 && damage.iter().all(|damage| !damage.cut);
-        Ok(Tape { segments: decodable, process, totals, damage })
+        Ok(Tape { segments: decodable, process, totals, earlier, steps, damage })
     }
 
     /// As last stated, with what is missing from the tape itself counted in.
@@ -108,6 +121,29 @@ impl<'a> Tape<'a> {
     /// Of the whole run, deleted segments included, up to the last info chunk.
     pub fn totals(&self) -> Totals {
         self.totals
+    }
+
+    /// The kernels of the segments that were deleted, if there are any and the tape tells.
+    pub fn earlier_kernels(&self) -> Option<&[KernelTotal]> {
+        self.earlier.as_deref()
+    }
+
+    /// The finished steps that the recorder has counted, in order, if it has listed any. Of a tape
+    /// that `lacks_start`, only those that it has whole.
+    pub fn steps(&self, lacks_start: bool) -> Option<impl Iterator<Item = Step>> {
+        let rows = self.steps.iter().filter_map(|chunk| StepRows::read(chunk).ok());
+        let epoch = rows.clone().next_back()?.epoch;
+        let first = self.event_chunks().map(|chunk| chunk.header).find(|it| it.events > 0);
+        let whole_from =
+            |it: chunk::Header| if it.latest == UNFINISHED { it.earliest } else { it.latest };
+        let mut reached = (None, first.filter(|_| lacks_start).map_or(0, whole_from));
+        let follows = move |step: &Step| {
+            let follows =
+                Some(step.number) > reached.0 && (reached.1..step.end_ns).contains(&step.start_ns);
+            reached = if follows { (Some(step.number), step.end_ns) } else { reached };
+            follows
+        };
+        Some(rows.filter(move |it| it.epoch == epoch).flat_map(StepRows::steps).filter(follows))
     }
 
     pub fn damage(&self) -> &[Damage] {

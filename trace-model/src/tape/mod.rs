@@ -4,8 +4,10 @@
 
 mod chunk;
 mod columns;
+mod counted;
 mod definitions;
 mod encoder;
+mod ending;
 mod file_name;
 mod index;
 mod joined;
@@ -20,8 +22,12 @@ use postcard::{DeserializerError, SerializerError, UnexpectedEnd};
 use serde::{Deserialize, Serialize};
 
 pub use chunk::is_tape;
+pub use counted::KernelTotal;
 pub use encoder::Encoder;
-pub use file_name::{chrome_name, partial_chrome_name, segment_name, split_segment_name};
+pub use ending::Ending;
+pub use file_name::{
+    chrome_name, partial_chrome_name, segment_name, slow_step_folder, split_segment_name,
+};
 pub use index::{Damage, Tape};
 pub use joined::segment_starts;
 pub use packed::{Packed, Packer};
@@ -80,4 +86,13 @@ impl From<serde_json::Error> for Error {
 struct Info {
     process: ProcessInfo,
     totals: Totals,
+    /// At the start of a segment, the kernels of all those before it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    earlier: Option<Vec<KernelTotal>>,
+}
+
+impl Info {
+    fn write(&self, events_before: u64, out: &mut Vec<u8>) -> Result<(), Error> {
+        chunk::write(chunk::INFO, &serde_json::to_vec(self)?, events_before, out)
+    }
 }

@@ -50,7 +50,7 @@ impl Tail {
             let whole;
             (whole, bytes) = bytes.split_at(HEADER_BYTES + payload.len());
             match header.kind {
-                chunk::EVENTS => chunks.extend_from_slice(whole),
+                chunk::EVENTS | chunk::STEPS => chunks.extend_from_slice(whole),
                 chunk::INFO if !head.is_empty() => continue,
                 _ => head.extend_from_slice(whole),
             }
@@ -62,12 +62,12 @@ impl Tail {
     }
 
     /// Segments for [`Tape::open`](super::Tape::open), and how many events came before theirs.
-    pub fn into_segments(self) -> (Vec<Vec<u8>>, u64) {
-        let join = |Segment { mut head, stretches }| {
-            stretches.into_iter().for_each(|(chunks, _)| head.extend(chunks));
-            head
+    pub fn segments(&self) -> (Vec<Vec<u8>>, u64) {
+        let join = |Segment { head, stretches }: &Segment| {
+            let parts = std::iter::once(head).chain(stretches.iter().map(|(chunks, _)| chunks));
+            Vec::from_iter(parts.map(Vec::as_slice)).concat()
         };
-        (self.segments.into_iter().map(join).collect(), self.omitted)
+        (self.segments.iter().map(join).collect(), self.omitted)
     }
 
     fn drop_oldest(&mut self) -> Option<()> {

@@ -38,6 +38,10 @@ impl Builder {
         Builder { bounds, ..Builder::default() }
     }
 
+    pub(crate) fn bounded_by(self, bounds: Bounds) -> Builder {
+        Builder { bounds, ..self }
+    }
+
     /// Faster, but its windows are not for a Chrome trace: slices that partly overlap get no lanes.
     pub fn without_lanes() -> Builder {
         Builder { skips_lanes: true, ..Builder::default() }

@@ -74,7 +74,7 @@ fn the_tail_has_the_last_events_and_the_spans_that_are_still_open() {
             encoder.events(&batch, &dictionary, &mut bytes).unwrap();
             tail.push(&bytes, opening);
         }
-        let (segments, omitted) = tail.into_segments();
+        let (segments, omitted) = tail.segments();
         spans.drain(1..21 - kept);
         assert_same(&all_facts(&open(&segments)), &facts(&jobs::spans(spans), &dictionary));
         assert_eq!(omitted, 20 - kept as u64);

@@ -7,6 +7,7 @@ mod nccl;
 mod payload;
 mod ranges;
 mod stacks;
+mod trigger;
 
 use std::ptr;
 

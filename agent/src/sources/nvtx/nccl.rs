@@ -3,6 +3,7 @@
 //! Values are found by their names in NCCL's schemas, which hold while the structs change.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -11,9 +12,10 @@ use trace_model::Communicator;
 
 use super::payload::Values;
 use crate::guest::PerProcess;
-use crate::labels;
+use crate::{identity, labels};
 
 pub const DOMAIN: &str = "NCCL";
+const MAX_LOCAL_RANKS: u32 = 1024;
 const COMMUNICATOR: &str = "NCCL communicator ID";
 
 struct Collective {
@@ -30,6 +32,18 @@ struct Group {
     depth: usize,
     gathered: Option<Collective>,
 }
+
+/// A communicator, a peer with whether this receives from it, and a thread.
+type Series = (u64, Option<(u64, bool)>, Option<u64>);
+
+#[derive(Default)]
+struct Known {
+    /// By communicator, those in this process.
+    ranks: FxHashMap<u64, BTreeSet<u32>>,
+    calls: FxHashMap<Series, u64>,
+}
+
+static KNOWN: PerProcess<Mutex<Known>> = PerProcess::new();
 
 thread_local! {
     static GROUP: RefCell<Group> = RefCell::default();
@@ -57,10 +71,19 @@ pub fn describe(name: &[u8], values: Values) -> Values {
 /// NCCL states a new communicator as the range that made it ends.
 pub fn note_communicator(values: &Values) {
     let number = |name| u32::try_from(find(values, name)?).ok();
-    if let (Some(id), Some(rank), Some(size)) =
-        (find(values, COMMUNICATOR), number("Rank"), number("No. of ranks"))
-    {
-        labels::add_communicator(hexadecimal(id), Communicator { rank, size });
+    let place = match (number("Rank").zip(number("No. of ranks")), number("No. of devices")) {
+        (Some((rank, size)), _) => Some((rank..rank.saturating_add(1), size)),
+        // ncclCommInitAll makes all the ranks at once.
+        (_, size) => size.map(|size| (0..size.min(MAX_LOCAL_RANKS), size)),
+    };
+    if let Some((id, (ranks, size))) = find(values, COMMUNICATOR).zip(place) {
+        let mut known = KNOWN.get().lock();
+        let local = known.ranks.entry(id).or_default();
+        local.extend(ranks);
+        let Some(&rank) = local.first() else { return };
+        let more_ranks = local.len() as u32 - 1;
+        drop(known);
+        labels::add_communicator(hexadecimal(id), Communicator { rank, size, more_ranks });
     }
 }
 
@@ -72,7 +95,9 @@ impl Collective {
         let peer = find(values, "Peer rank");
         let mut identity = Values::new();
         if let Some(id) = find(values, COMMUNICATOR) {
-            let sequence = next_in_sequence(id, peer.map(|peer| (peer, name == "Recv")));
+            let is_grouped = GROUP.try_with(|group| group.borrow().depth > 0) == Ok(true);
+            let sequence =
+                next_in_sequence(id, peer.map(|peer| (peer, name == "Recv")), is_grouped);
             identity =
                 vec![("communicator", hexadecimal(id).into()), ("sequence", sequence.into())];
         }
@@ -100,12 +125,13 @@ impl Collective {
 
 /// Every rank makes a communicator's collectives in one order. Sends and receives only have an order
 /// for each peer and direction.
-fn next_in_sequence(communicator: u64, peer: Option<(u64, bool)>) -> u64 {
-    type Counts = FxHashMap<(u64, Option<(u64, bool)>), u64>;
-    static COUNTS: PerProcess<Mutex<Counts>> = PerProcess::new();
-    let mut counts = COUNTS.get().lock();
-    let count = counts.entry((communicator, peer)).or_default();
-    std::mem::replace(count, *count + 1)
+fn next_in_sequence(communicator: u64, peer: Option<(u64, bool)>, is_grouped: bool) -> u64 {
+    let mut known = KNOWN.get().lock();
+    let ranks = known.ranks.get(&communicator).map_or(1, |ranks| ranks.len().max(1) as u64);
+    // Several GPUs of one process each have a thread, or else take turns within a group.
+    let thread = (ranks > 1 && !is_grouped).then(identity::this_thread);
+    let count = known.calls.entry((communicator, peer, thread)).or_default();
+    std::mem::replace(count, *count + 1) / if is_grouped && peer.is_none() { ranks } else { 1 }
 }
 
 fn find(values: &Values, name: &str) -> Option<u64> {

@@ -9,12 +9,12 @@ use parking_lot::Mutex;
 use trace_model::SpanKind;
 
 use super::domain::Domain;
-use super::nccl;
 use super::payload::Values;
+use super::{nccl, trigger};
 use crate::Fields;
 use crate::guest::PerProcess;
 use crate::host::{self, Spelling};
-use crate::sources::Sources;
+use crate::sources::{self, Sources};
 
 const MAX_EARLY_STARTS: usize = 1 << 10;
 /// No token is this low, so lower ids are free for ranges that were started before recording was.
@@ -69,7 +69,7 @@ impl<'a> Event<'a> {
 
     pub fn open(self) -> Range {
         self.spell(|name, fields| match Sources::NVTX.is_active() {
-            true => Range::Begun(host::begin(SpanKind::UserDefined, Spelling::Nvtx, name, fields)),
+            true => Range::Begun(begin(name, fields)),
             false => Range::Early(name.into(), fields.into()),
         })
     }
@@ -79,9 +79,7 @@ impl Range {
     /// Returns its token.
     pub fn begin_if_early(&mut self) -> u64 {
         let token = match self {
-            Range::Early(name, fields) => {
-                host::begin(SpanKind::UserDefined, Spelling::Nvtx, name, fields)
-            }
+            Range::Early(name, fields) => begin(name, fields),
             Range::Begun(token) => *token,
         };
         *self = Range::Begun(token);
@@ -90,8 +88,20 @@ impl Range {
 
     fn close(self) {
         if let Range::Begun(token) = self {
-            host::end(token);
+            close(token);
         }
+    }
+}
+
+fn begin(name: &[u8], fields: &[u8]) -> u64 {
+    let begin = || host::begin(SpanKind::UserDefined, Spelling::Nvtx, name, fields);
+    if sources::has_trigger() { trigger::begin(name, fields, begin) } else { begin() }
+}
+
+pub fn close(token: u64) {
+    host::end(token);
+    if sources::has_trigger() {
+        trigger::note_end(token);
     }
 }
 
@@ -127,7 +137,7 @@ pub fn start(event: Event) -> u64 {
 
 pub fn end(id: u64) {
     if id >= FIRST_TOKEN {
-        return host::end(id);
+        return close(id);
     }
     let mut early = EARLY_STARTS.get().lock();
     if let Some(position) = early.iter().rposition(|&(early_id, _)| early_id == id) {

@@ -7,9 +7,9 @@ use std::ptr;
 use trace_model::SpanKind;
 
 use super::domain::Domain;
-use super::ranges::{Event, Range};
+use super::ranges::{self, Event, Range};
 use crate::host::{self, Spelling};
-use crate::sources::Sources;
+use crate::sources::{self, Sources};
 
 /// A thread that has pushed more has left out its pops.
 const MAX_DEPTH: usize = 1 << 14;
@@ -76,8 +76,10 @@ pub fn push(event: Event) -> Option<c_int> {
 pub fn push_plain(name: &[u8]) -> Option<c_int> {
     let level = with_thread(|Thread { unnamed: Stack { tokens, .. }, early, .. }| {
         let level = tokens.len();
-        (early.is_empty() && level < tokens.capacity().min(MAX_DEPTH) && Sources::NVTX.is_active())
-            .then_some(())?;
+        (early.is_empty()
+            && level < tokens.capacity().min(MAX_DEPTH)
+            && sources::are_ranges_plain())
+        .then_some(())?;
         let keep = |token| tokens.push(token);
         host::try_to_begin(SpanKind::UserDefined, Spelling::Nvtx, name, None, keep)?;
         Some(level as c_int)
@@ -112,7 +114,8 @@ fn push_any(event: Event) -> Option<c_int> {
 #[inline(never)]
 pub fn pop_unnamed() -> Option<c_int> {
     let level = with_thread(|Thread { unnamed: Stack { tokens, too_deep }, .. }| {
-        let (&token, below) = tokens.split_last().filter(|_| *too_deep == 0)?;
+        let (&token, below) =
+            tokens.split_last().filter(|_| *too_deep == 0 && !sources::has_trigger())?;
         let level = below.len();
         host::try_to_end(token, || tokens.truncate(level))?;
         Some(level as c_int)
@@ -128,7 +131,7 @@ pub fn pop(domain: &'static Domain) -> Option<c_int> {
             stack.too_deep -= 1;
             return None;
         }
-        host::end(stack.tokens.pop()?);
+        ranges::close(stack.tokens.pop()?);
         let level = stack.tokens.len();
         let is_it = |early: &(&Domain, usize, Range)| ptr::eq(early.0, domain) && early.1 == level;
         if let Some(position) = thread.early.iter().rposition(is_it) {

@@ -13,7 +13,7 @@ use trace_model::SpanKind;
 use super::layouts::{CHECKED, Layout};
 use super::{Object, functions};
 use crate::host::{self, Spelling};
-use crate::sources::symbol;
+use crate::sources::{self, symbol};
 
 /// A line inside these says little: users want their own that called it.
 const FRAMEWORKS: [&str; 5] = ["torch", "triton", "cupy", "jax", "numba"];
@@ -73,7 +73,7 @@ pub fn enter() -> bool {
     let Some(python) = PYTHON.get() else { return false };
     with_thread(|thread| {
         thread.depth += 1;
-        if thread.depth == 1 {
+        if thread.depth == 1 && !sources::is_paused() {
             let begin = |line: &str| {
                 host::begin(SpanKind::PythonFunction, Spelling::Plain, line.as_bytes(), &[])
             };

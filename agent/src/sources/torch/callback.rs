@@ -11,7 +11,7 @@ use super::releases::Offsets;
 use crate::guest::contain;
 use crate::host::{self, Spelling, Tie};
 use crate::sources::python::lines;
-use crate::sources::{Sources, symbol};
+use crate::sources::{self, Sources, symbol};
 
 const BACKWARD_SCOPE: u8 = 1;
 const USER_SCOPE: u8 = 7;
@@ -74,7 +74,7 @@ unsafe extern "C" fn start(out: *mut Option<Box<Context>>, function: RecordFunct
     let begin = || {
         let torch = TORCH.get().filter(|_| host::is_recording() && Sources::PYTORCH.is_active())?;
         // SAFETY: PyTorch passes a live object.
-        Some(boxed(unsafe { torch.begin(function) }))
+        unsafe { torch.begin(function) }.map(boxed)
     };
     // SAFETY: the caller has made room for the result.
     unsafe { out.write(contain(begin).flatten()) };
@@ -118,11 +118,14 @@ impl Torch {
     /// # Safety
     /// `function` must be a RecordFunction whose start callbacks are running.
     #[inline]
-    unsafe fn begin(&self, function: RecordFunction) -> Context {
+    unsafe fn begin(&self, function: RecordFunction) -> Option<Context> {
         let [own_thread, scope, sequence, forward_thread] = self.offsets;
         // SAFETY: the offsets are this release's, and the name lives as long as the object.
         let (name, scope, sequence, thread): (_, _, i64, u64) = unsafe {
             let scope = function.add(scope).read();
+            if scope != USER_SCOPE && sources::is_paused() {
+                return None;
+            }
             let thread = if scope == BACKWARD_SCOPE { forward_thread } else { own_thread };
             let name = CStr::from_ptr((self.name)(function)).to_bytes();
             (name, scope, *function.add(sequence).cast(), *function.add(thread).cast())
@@ -134,6 +137,6 @@ impl Torch {
         let kind = if scope == USER_SCOPE { SpanKind::UserDefined } else { SpanKind::Operator };
         let has_line = scope != USER_SCOPE && Sources::PYTHON.is_active() && lines::enter();
         let token = host::begin_recent(kind, Spelling::Plain, name, tie);
-        Context { destructors: &[delete; 2], token, has_line }
+        Some(Context { destructors: &[delete; 2], token, has_line })
     }
 }

@@ -5,12 +5,11 @@
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
+use trace_model::steps::run_alike;
 
 use crate::analysis::labels::{Label, Labels};
 use crate::wording::short_name;
 
-/// Steps are alike if each has no more than this share of kernels that the other lacks.
-const MOST_FOREIGN: f64 = 0.1;
 /// Fewer steps are odd ones of the usual kind, and no kind of their own.
 const FEWEST_STEPS: u64 = 3;
 const MOST_CLUSTERS: usize = 32;
@@ -64,17 +63,8 @@ impl Profile {
         (self.says_prefill(), self.has_graph()) != (other.says_prefill(), other.has_graph())
     }
 
-    fn fits_in(&self, other: &Profile) -> bool {
-        let foreign = self.0.iter().filter(|(feature, _)| !other.0.contains_key(feature));
-        let [foreign, all] = [
-            foreign.map(|it| f64::from(*it.1)).sum::<f64>(),
-            self.0.values().copied().map(f64::from).sum(),
-        ];
-        foreign <= MOST_FOREIGN * all
-    }
-
     fn is_like(&self, other: &Profile) -> bool {
-        !self.is_plainly_unlike(other) && self.fits_in(other) && other.fits_in(self)
+        !self.is_plainly_unlike(other) && run_alike(&self.0, &other.0)
     }
 
     /// The name that it has most of, and `other` none.

@@ -102,6 +102,10 @@ impl StepId {
 #[derive(Default)]
 pub struct Steps {
     cutter: Cutter,
+    /// The recorder's, for the next window.
+    given: Vec<steps::Step>,
+    /// When each pause began, in order.
+    pauses: Vec<u64>,
     kept: VecDeque<Step>,
     most: usize,
     dropped: u32,
@@ -120,11 +124,16 @@ pub struct Steps {
 
 impl Steps {
     pub fn new(info: &ProcessInfo) -> Steps {
-        Steps { most: allowance(KEPT_STEPS, info), ..Steps::default() }
+        let pauses = info.gaps.iter().filter(|gap| gap.is_pause()).map(|gap| gap.from_ns).collect();
+        Steps { most: allowance(KEPT_STEPS, info), pauses, ..Steps::default() }
     }
 
     pub(super) fn follow(&mut self, rule: Rule) {
         self.cutter = Cutter::new(rule);
+    }
+
+    pub(super) fn give(&mut self, steps: impl Iterator<Item = steps::Step>) {
+        self.given.extend(steps);
     }
 
     pub fn rule(&self) -> &Rule {
@@ -247,7 +256,12 @@ impl Steps {
         let matches = |name: &str| job.scope.step.as_ref().is_some_and(|step| step.is_match(name));
         let pattern = job.scope.step.is_some().then_some(&matches as _);
         let is_marks = *self.rule() == Rule::Marks;
-        for (found, name) in self.cutter.window(dictionary, window, pattern) {
+        for (found, name) in self
+            .given
+            .drain(..)
+            .map(|step| (step, None))
+            .chain(self.cutter.window(dictionary, window, pattern))
+        {
             let steps::Step { number, thread, start_ns, end_ns } = found;
             match self.kept.back_mut() {
                 Some(last) if last.start_ns == start_ns => {
@@ -367,9 +381,11 @@ impl Steps {
         let lag = median(steps.iter().map(|step| step.done_ns() - step.end_ns).collect());
         self.paced_by_device = lag > median(paces.clone()).map(|pace| pace / 2);
         for (step, pace) in steps.iter_mut().zip(paces) {
-            step.time_ns = step
-                .is_wanted(filter, times)
-                .then(|| if self.paced_by_device { pace } else { step.span_ns() });
+            let next_pause =
+                self.pauses.get(self.pauses.partition_point(|&time| time <= step.start_ns));
+            step.time_ns = (step.is_wanted(filter, times)
+                && next_pause.is_none_or(|&time| time >= step.end_ns))
+            .then(|| if self.paced_by_device { pace } else { step.span_ns() });
         }
     }
 }

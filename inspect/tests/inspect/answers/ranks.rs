@@ -143,7 +143,7 @@ fn nccls_ranges_give_the_operation_group_and_size() {
         script
             .info
             .communicators
-            .insert("0x1f".into(), trace_model::Communicator { rank, size: 2 });
+            .insert("0x1f".into(), trace_model::Communicator { rank, size: 2, more_ranks: 0 });
         script.in_windows(4)
     };
     let rows = stats(Input::open(&[rank(0), rank(1)]), "comms", &Scope::default());

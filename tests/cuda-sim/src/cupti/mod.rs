@@ -105,6 +105,15 @@ impl Cupti {
             Some(Activity::Runtime(call)) => (CUPTI_CB_DOMAIN_RUNTIME_API, call.cbid),
             _ => return,
         };
+        self.call_subscriber(key, has_returned);
+    }
+
+    pub fn announce_context(&self) {
+        const CONTEXT_CREATED: u32 = 1;
+        self.call_subscriber((CUPTI_CB_DOMAIN_RESOURCE, CONTEXT_CREATED), false);
+    }
+
+    fn call_subscriber(&self, key: (CUpti_CallbackDomain, u32), has_returned: bool) {
         let session = self.session();
         if let Some((callback, data)) =
             session.callback.filter(|_| session.called_back.contains(&key))

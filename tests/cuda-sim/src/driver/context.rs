@@ -9,10 +9,13 @@ driver_calls! {
     fn cuDevicePrimaryCtxRetain(call, context: Out<Handle>, device: u32) {
         let mut gpu = call.gpu()?;
         let mut contexts = gpu.contexts.objects.iter();
-        match contexts.find(|(_, context)| context.primary && context.device == device) {
-            Some((&handle, _)) => context.set(handle),
-            None => context.set(create(&mut gpu, device, true)?),
+        if let Some((&handle, _)) = contexts.find(|(_, it)| it.primary && it.device == device) {
+            return context.set(handle);
         }
+        context.set(create(&mut gpu, device, true)?)?;
+        drop(gpu);
+        call.process.cupti.announce_context();
+        Ok(())
     }
 
     fn cuDevicePrimaryCtxRelease_v2(call, device: u32) {
@@ -21,6 +24,7 @@ driver_calls! {
 
     fn cuCtxCreate_v2(call, context: Out<Handle>, _flags: u32, device: u32) {
         CURRENT_CONTEXT.set(create(&mut *call.gpu()?, device, false)?);
+        call.process.cupti.announce_context();
         context.set(CURRENT_CONTEXT.get())
     }
 
@@ -42,6 +46,14 @@ driver_calls! {
 
     fn cuCtxGetDevice(call, device: Out<u32>) {
         device.set(call.gpu()?.current_context()?.device)
+    }
+
+    fn cuProfilerStart(call) as "cudaProfilerStart" {
+        call.gpu()?.current_context().map(drop)
+    }
+
+    fn cuProfilerStop(call) as "cudaProfilerStop" {
+        call.gpu()?.current_context().map(drop)
     }
 
     fn cuCtxEnablePeerAccess(call, peer: Handle, _flags: u32) {

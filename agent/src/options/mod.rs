@@ -1,5 +1,7 @@
 //! What can be set, defined once for the variables and for the flags of `kerntape run`.
 
+mod windows;
+
 use std::env;
 use std::error::Error;
 use std::ffi::{OsStr, OsString};
@@ -9,14 +11,19 @@ use std::time::Duration;
 
 use bytesize::{ByteSize, GIB, MIB};
 
+pub use self::windows::{CaptureRange, Windows, parse_number_range};
 use crate::sources::Sources;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+const DEFAULT_KEEP: u64 = 2 * GIB;
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Options {
     /// The run's folder.
     pub output: PathBuf,
     /// How many bytes of tape a process keeps.
     pub keep: u64,
+    /// With this, the tape is bounded by it instead.
+    pub keep_time: Option<Duration>,
     /// Whether to write a Chrome trace at exit.
     pub json: bool,
     /// The ranks to record. Empty for all.
@@ -30,6 +37,9 @@ pub struct Options {
     pub handover: bool,
     /// What to record. The agent and a profiler each have their own default.
     pub sources: Option<Sources>,
+    pub windows: Windows,
+    /// How many times its running median a step must take to be saved.
+    pub slow_factor: Option<f64>,
 }
 
 /// How replays of CUDA graphs are recorded.
@@ -59,7 +69,8 @@ impl Default for Options {
             .unwrap_or_else(|_| chrono::Local::now().format("%Y%m%d-%H%M%S").to_string());
         Options {
             output: format!("kerntape-{run}").into(),
-            keep: 2 * GIB,
+            keep: DEFAULT_KEEP,
+            keep_time: None,
             json: true,
             ranks: Vec::new(),
             cupti: None,
@@ -67,6 +78,8 @@ impl Default for Options {
             hang_timeout: Some(Duration::from_secs(20)),
             handover: true,
             sources: None,
+            windows: Windows::default(),
+            slow_factor: None,
         }
     }
 }
@@ -83,6 +96,11 @@ impl Options {
         };
         let complaints = SETTINGS.iter().filter_map(complaint).collect();
         (options, complaints)
+    }
+
+    /// The most bytes that the tape may have.
+    pub(crate) fn tape_bytes(&self) -> u64 {
+        if self.keep_time.is_some() { u64::MAX } else { self.keep }
     }
 
     pub fn make_output_absolute(&mut self) {
@@ -115,7 +133,8 @@ pub struct Setting {
     pub help: &'static str,
     /// Fails with what the value must be.
     apply: fn(&mut Options, &OsStr) -> Result<(), &'static str>,
-    pub(crate) show: fn(&Options) -> String,
+    /// `None` for one that only the preloaded agent has.
+    pub(crate) show: Option<fn(&Options) -> String>,
 }
 
 impl Setting {
@@ -128,7 +147,7 @@ impl Setting {
             options.output = folder.into();
             Ok(())
         },
-        show: |options| options.output.display().to_string(),
+        show: Some(|options| options.output.display().to_string()),
     };
 
     const CUPTI: Setting = Setting {
@@ -141,9 +160,9 @@ impl Setting {
             options.cupti = Some(file.ok_or("it must be the path of a libcupti file")?);
             Ok(())
         },
-        show: |options| {
+        show: Some(|options| {
             options.cupti.as_ref().map_or("the job's own".into(), |file| file.display().to_string())
-        },
+        }),
     };
 
     /// Fails with a message that calls the setting `label`.
@@ -171,17 +190,20 @@ pub const SETTINGS: &[Setting] = &[
     Setting {
         name: "keep",
         short: None,
-        value_name: Some("SIZE"),
-        help: "How much tape each process keeps, such as 500MiB, or `all` [default: 2GiB]",
-        apply: |options, size| {
-            options.keep = parse_keep(&size.to_string_lossy())
-                .ok_or("it must be `all` or a size from 1MiB up, such as 500MiB or 20GB")?;
+        value_name: Some("SIZE|TIME"),
+        help: "How much tape each process keeps, such as 500MiB, 10m or `all` [default: 2GiB]",
+        apply: |options, amount| {
+            let expected =
+                "it must be `all`, a size from 1MiB up or a time from 1s up, such as 20GB or 10m";
+            (options.keep, options.keep_time) =
+                parse_keep(&amount.to_string_lossy()).ok_or(expected)?;
             Ok(())
         },
-        show: |options| match options.keep {
-            u64::MAX => "all".into(),
-            bytes => ByteSize(bytes).to_string(),
-        },
+        show: Some(|options| match (options.keep, options.keep_time) {
+            (_, Some(time)) => humantime::format_duration(time).to_string(),
+            (u64::MAX, _) => "all".into(),
+            (bytes, _) => ByteSize(bytes).to_string(),
+        }),
     },
     Setting {
         name: "no-json",
@@ -192,7 +214,7 @@ pub const SETTINGS: &[Setting] = &[
             options.json = !parse_switch(on)?;
             Ok(())
         },
-        show: |options| (!options.json).to_string(),
+        show: Some(|options| (!options.json).to_string()),
     },
     Setting {
         name: "ranks",
@@ -204,11 +226,11 @@ pub const SETTINGS: &[Setting] = &[
                 .ok_or("it must be a list of ranks such as 0,4-7")?;
             Ok(())
         },
-        show: |options| {
+        show: Some(|options| {
             let ranges =
                 options.ranks.iter().map(|ranks| format!("{}-{}", ranks.start(), ranks.end()));
             ranges.reduce(|list, next| format!("{list},{next}")).unwrap_or("all".into())
-        },
+        }),
     },
     Setting {
         name: "trace",
@@ -221,7 +243,7 @@ pub const SETTINGS: &[Setting] = &[
             options.sources = Some(list.to_string_lossy().parse().map_err(|()| expected)?);
             Ok(())
         },
-        show: |options| options.sources.unwrap_or(Sources::CUDA).to_string(),
+        show: Some(|options| options.sources.unwrap_or(Sources::CUDA).to_string()),
     },
     Setting::CUPTI,
     Setting {
@@ -236,7 +258,7 @@ pub const SETTINGS: &[Setting] = &[
             options.graph_trace = named.ok_or("it must be auto, node or graph")?;
             Ok(())
         },
-        show: |options| options.graph_trace.name().into(),
+        show: Some(|options| options.graph_trace.name().into()),
     },
     Setting {
         name: "hang-timeout",
@@ -251,10 +273,10 @@ pub const SETTINGS: &[Setting] = &[
             options.hang_timeout = (time != "off").then_some(parsed).transpose()?;
             Ok(())
         },
-        show: |options| {
+        show: Some(|options| {
             let shown = |time| humantime::format_duration(time).to_string();
             options.hang_timeout.map_or("off".into(), shown)
-        },
+        }),
     },
     Setting {
         name: "no-handover",
@@ -265,8 +287,16 @@ pub const SETTINGS: &[Setting] = &[
             options.handover = !parse_switch(on)?;
             Ok(())
         },
-        show: |options| (!options.handover).to_string(),
+        show: Some(|options| (!options.handover).to_string()),
     },
+    windows::DELAY,
+    windows::DURATION,
+    windows::EVERY,
+    windows::STEPS,
+    windows::CAPTURE_RANGE,
+    windows::NVTX_CAPTURE,
+    windows::START_LATER,
+    windows::ON_SLOW_STEP,
 ];
 
 fn parse_switch(on: &OsStr) -> Result<bool, &'static str> {
@@ -277,12 +307,15 @@ fn parse_switch(on: &OsStr) -> Result<bool, &'static str> {
     }
 }
 
-fn parse_keep(size: &str) -> Option<u64> {
-    match size {
-        "all" => Some(u64::MAX),
-        // A lower-case m will mean minutes, so it must not pass for megabytes now.
-        _ if size.ends_with('m') => None,
-        _ => size.parse::<ByteSize>().ok().map(|size| size.0).filter(|&bytes| bytes >= MIB),
+fn parse_keep(amount: &str) -> Option<(u64, Option<Duration>)> {
+    // A lower-case m is minutes.
+    match amount.parse::<ByteSize>().ok().filter(|_| !amount.ends_with('m')) {
+        _ if amount == "all" => Some((u64::MAX, None)),
+        Some(ByteSize(bytes)) => (bytes >= MIB).then_some((bytes, None)),
+        None => {
+            let time = humantime::parse_duration(amount).ok().filter(|time| time.as_secs() > 0)?;
+            Some((DEFAULT_KEEP, Some(time)))
+        }
     }
 }
 
@@ -302,11 +335,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn sizes_have_units_and_a_floor() {
-        assert_eq!(parse_keep("500MiB"), Some(500 << 20));
-        assert_eq!(parse_keep("1.5 GB"), Some(1_500_000_000));
-        assert_eq!(parse_keep("all"), Some(u64::MAX));
-        for bad in ["100", "10m", "-1G", "lots", ""] {
+    fn sizes_and_times_have_units_and_a_floor() {
+        assert_eq!(parse_keep("500MiB"), Some((500 << 20, None)));
+        assert_eq!(parse_keep("1.5 GB"), Some((1_500_000_000, None)));
+        assert_eq!(parse_keep("10M"), Some((10_000_000, None)));
+        assert_eq!(parse_keep("all"), Some((u64::MAX, None)));
+        assert_eq!(parse_keep("10m").unwrap().1, Some(Duration::from_mins(10)));
+        for bad in ["100", "5ms", "-1G", "lots", ""] {
             assert_eq!(parse_keep(bad), None, "{bad}");
         }
     }

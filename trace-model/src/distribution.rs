@@ -1,6 +1,7 @@
 //! The count, sum, extremes and quantiles of many values.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 /// A rounded value keeps this many binary digits, so it is off by 0.4% at most.
 const DIGITS: u32 = 8;
@@ -16,14 +17,17 @@ pub enum Precision {
     Nothing,
 }
 
-#[derive(Clone, Debug, Default)]
+/// Serialised, it loses its values, and then adds to every figure but the quantiles.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Distribution {
     pub count: u64,
     pub total: u64,
     squares: u128,
     min: u64,
     max: u64,
+    #[serde(skip)]
     exact: Vec<u64>,
+    #[serde(skip)]
     rounded: FxHashMap<u64, u64>,
 }
 
@@ -60,7 +64,7 @@ impl Distribution {
             self.min = if self.count == 0 { other.min } else { self.min.min(other.min) };
         }
         self.max = self.max.max(other.max);
-        self.count += other.count;
+        self.count = self.count.saturating_add(other.count);
         self.total = self.total.saturating_add(other.total);
         self.squares = self.squares.saturating_add(other.squares);
         self.exact.append(&mut other.exact);
@@ -79,6 +83,7 @@ impl Distribution {
             counts.extend(self.rounded.iter().map(|(&value, &count)| (value, count)));
             counts.sort_unstable();
         }
+        let values = (self.exact.len() as u64 + self.rounded.values().sum::<u64>()).max(1);
         let mut nth = |n: u64| {
             if counts.is_empty() {
                 let is_kept = (n as usize) < self.exact.len();
@@ -89,10 +94,10 @@ impl Distribution {
                 passed += count;
                 passed > n
             });
-            reached.map(|(value, _)| *value.clamp(&self.min, &self.max))
+            reached.map(|(value, _)| *value.min(&self.max).max(&self.min))
         };
-        let median = nth(last / 2).zip(nth(self.count / 2)).map(|(a, b)| a.midpoint(b));
-        let p99 = nth((self.count * 99).div_ceil(100) - 1);
+        let median = nth((values - 1) / 2).zip(nth(values / 2)).map(|(a, b)| a.midpoint(b));
+        let p99 = nth((values * 99).div_ceil(100) - 1);
         let around_mean =
             self.squares.saturating_sub(u128::from(self.total).pow(2) / u128::from(self.count));
         Figures {
