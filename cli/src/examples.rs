@@ -63,7 +63,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_example_parses() {
+    fn every_subcommand_has_examples_and_they_parse() {
+        for subcommand in crate::command().get_subcommands().map(clap::Command::get_name) {
+            assert!(of(subcommand).next().is_some(), "{subcommand}");
+        }
         for (line, _) in EXAMPLES {
             let words = shlex::split(&format!("kerntape {line}")).unwrap();
             crate::command().try_get_matches_from(words).unwrap_or_else(|e| panic!("{line}: {e}"));

@@ -17,4 +17,4 @@ for table in "kernels", "spans":
 
 for query in queries:
     for row in spark.sql(Path(query).read_text()).collect():
-        print(json.dumps(row.asDict()))
+        print(json.dumps(row.asDict(), default=str))

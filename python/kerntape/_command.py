@@ -15,7 +15,7 @@ class Error(RuntimeError):
 def _own_folder() -> Path:
     """Where the command is if it came with this package. That need not be on PATH."""
     packages = Path(__file__).resolve().parent.parent
-    if packages.name in ("site-packages", "dist-packages"):
+    if packages.match("lib*/python*/*-packages"):
         return packages.parent.parent.parent / "bin"
     if (packages.parent / "Cargo.toml").is_file() and packages.name == "python":
         return packages.parent / "target" / "release"
@@ -24,7 +24,8 @@ def _own_folder() -> Path:
 
 
 def run(*arguments: str | os.PathLike[str]) -> subprocess.CompletedProcess[bytes]:
-    command = shutil.which("kerntape", path=_own_folder()) or shutil.which("kerntape")
+    own = _own_folder() / "kerntape"
+    command = own if own.is_file() else shutil.which("kerntape")
     if command is None:
         raise Error("the kerntape command is neither beside this package nor on PATH")
     ended = subprocess.run([command, *arguments], capture_output=True, stdin=subprocess.DEVNULL)

@@ -67,6 +67,12 @@ pub fn nsys() -> Result<PathBuf> {
     Ok(root.join("nsight-compute-2026.1.0/host/target-linux-x64/nsys"))
 }
 
+/// The folder with the loader and libraries of glibc 2.17. This needs micromamba.
+pub fn oldest_glibc() -> Result<PathBuf> {
+    let root = conda_package("glibc", "sysroot_linux-64", "2.17")?;
+    Ok(root.join("x86_64-conda-linux-gnu/sysroot/lib64"))
+}
+
 fn conda_package(name: &str, package: &str, version: &str) -> Result<PathBuf> {
     let root = paths::fill_once(paths::cache()?.join(format!("{name}-{version}")), |staging| {
         process::run(

@@ -22,7 +22,7 @@ pub fn run() -> Result<()> {
          later, NVIDIA's driver and a libcupti.\nRun it with: run [PART] --out DIR",
         bytes as f64 / f64::from(1 << 20),
         std::env::consts::ARCH,
-        glibc_minor(&folder)?,
+        glibc_minor(&folder, &BINARIES)?,
     );
     println!("{}", folder.display());
     Ok(())
@@ -58,9 +58,9 @@ pub fn build(folder: &Path) -> Result<u64> {
 }
 
 /// The newest of the symbol versions, such as `GLIBC_2.34`, that the binaries name.
-fn glibc_minor(folder: &Path) -> Result<u32> {
+pub fn glibc_minor(folder: &Path, binaries: &[&str]) -> Result<u32> {
     let mut newest = 0;
-    for name in BINARIES {
+    for name in binaries {
         let bytes = fs::read(folder.join(name))?;
         let minors = bytes.split(|&byte| byte == 0).filter_map(|string| {
             str::from_utf8(string.strip_prefix(b"GLIBC_2.")?).ok()?.parse::<u32>().ok()

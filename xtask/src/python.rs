@@ -41,10 +41,10 @@ pub const DUCKDB: Environment = Environment { name: "duckdb", requirements: &["d
 /// It needs Java 17 or later.
 pub const SPARK: Environment = Environment { name: "spark", requirements: &["pyspark==4.3.0"] };
 
-/// What `kerntape.load` gives its tables to.
+/// What `kerntape.load` gives its tables to, and what the manual's commands use.
 pub const FRAMES: Environment = Environment {
     name: "frames",
-    requirements: &["pandas==3.1.2", "pyarrow==27.0.0", "polars==2.2.0"],
+    requirements: &["pandas==3.1.2", "pyarrow==27.0.0", "polars==2.2.0", "duckdb==2.0.1"],
 };
 
 /// Zig links against an older glibc than the machine's, and for other processors.

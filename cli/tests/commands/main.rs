@@ -1,5 +1,6 @@
 //! The commands that read traces, run as users run them.
 
 mod answers;
+mod completions;
 mod folder;
 mod summary_and_export;

@@ -133,3 +133,13 @@ fn a_query_is_answered_as_text_json_and_csv() {
     let json: Value = serde_json::from_str(&answer("run --json")).unwrap();
     assert_eq!(json["rows"], json!([{"name": "=ncclDevKernel_AllReduce", "ns": 6_000_000}]));
 }
+
+#[test]
+fn runs_are_added_to_a_parquet_folder_under_their_names() {
+    let folder = Folder::new();
+    folder.succeed("export -o all.parquet run");
+    folder.succeed("export -o all.parquet/ --run ../up --ranks 1 run");
+    let has = |part: &str| folder.0.path().join("all.parquet/kernels").join(part).is_dir();
+    assert!(has("run=run/rank=2") && has("run=..%2Fup/rank=1") && !has("run=..%2Fup/rank=0"));
+    assert!(folder.run("export -o a.json --run a run").stderr.contains("is for OUT.parquet"));
+}
