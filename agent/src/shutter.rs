@@ -89,7 +89,7 @@ impl Shutter {
         self.state.lock().is_by_hand
     }
 
-    /// With CUPTI off, this is how a process is known to use a GPU.
+    /// A process uses a GPU from then on, though CUPTI may be off, or keep its first records for long.
     pub fn note_context(&self) {
         self.state.lock().has_context = true;
     }

@@ -36,6 +36,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("inspect-sizes", inspecting::tapes::sizes),
     ("inspect-nsys", inspecting::nsys::run),
     ("inspect-long", inspecting::tapes::long),
+    ("inspect-ranks", inspecting::ranks::run),
 ];
 
 fn main() -> Result<()> {

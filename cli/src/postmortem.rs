@@ -44,11 +44,17 @@ pub fn run(args: Args) -> Result<()> {
     if args.json {
         return output::json(&postmortem);
     }
-    let mut alike = BTreeMap::<_, Vec<_>>::new();
+    let mut alike = BTreeMap::new();
     for process in &postmortem.processes {
-        alike.entry(state(process)).or_default().push(process.who.clone());
+        // Spans that are numbered by rank or request are still one state.
+        let (exact, masked) = (state(process, str::to_owned), state(process, without_numbers));
+        let (shown, processes) = alike.entry(masked.clone()).or_insert((exact.clone(), Vec::new()));
+        if *shown != exact {
+            *shown = masked;
+        }
+        processes.push(process.who.clone());
     }
-    let mut lines = Vec::from_iter(alike);
+    let mut lines = Vec::from_iter(alike.into_values());
     lines.sort_by(|a, b| a.1.cmp(&b.1));
     let width = terminal::page_width();
     terminal::write(|out| {
@@ -75,14 +81,14 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 /// The same for ranks that are in the same state, so it has no time, thread or communicator.
-fn state(process: &Process) -> String {
+fn state(process: &Process, span_name: fn(&str) -> String) -> String {
     let mut parts = vec![process.ending.clone()];
     parts.extend(process.last_step.map(|step| format!("step {step}")));
     let mut spans = Vec::from_iter(&process.open_spans);
     spans.sort_by_key(|span| span.start_ns);
     let innermost = spans[spans.len().saturating_sub(INNERMOST_SPANS)..].iter();
     let names =
-        Vec::from_iter(innermost.map(|span| short_name(&without_numbers(&span.name), NAME_WIDTH)));
+        Vec::from_iter(innermost.map(|span| short_name(&span_name(&span.name), NAME_WIDTH)));
     parts.extend((!names.is_empty()).then(|| format!("in {}", names.join(" > "))));
     parts.push(match process.unfinished.first() {
         None => "nothing unfinished on the GPU".to_owned(),

@@ -9,7 +9,7 @@ use inspect::live::{self, Latest};
 use inspect::table::Cell;
 
 /// The columns of [`status`].
-pub const STATUS: &str = "rank? host? pid? state step? step_ns? lost";
+pub const STATUS: &str = "rank? host? pid? state step? step_time_ns? lost";
 
 #[derive(clap::Args)]
 pub struct Running {

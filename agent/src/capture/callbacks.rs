@@ -22,16 +22,8 @@ const PROFILER_STARTS: [Callback; 2] =
 const PROFILER_STOPS: [Callback; 2] =
     [(CUPTI_CB_DOMAIN_DRIVER_API, 309), (CUPTI_CB_DOMAIN_RUNTIME_API, 172)];
 
-pub fn wanted(
-    calls: &[ListedCall],
-    options: &Options,
-    sources: Sources,
-    is_armed: bool,
-) -> Vec<Callback> {
-    let mut wanted = Vec::new();
-    if !is_armed || options.windows.duration.is_some() {
-        wanted.push(CONTEXT_CREATED);
-    }
+pub fn wanted(calls: &[ListedCall], options: &Options, sources: Sources) -> Vec<Callback> {
+    let mut wanted = vec![CONTEXT_CREATED];
     if options.windows.capture_range == Some(CaptureRange::ProfilerApi) {
         wanted.extend([PROFILER_STARTS, PROFILER_STOPS].concat());
     }

@@ -108,7 +108,7 @@ impl Capture {
         if is_armed {
             capture.resume().map_err(refused)?;
         }
-        for (domain, id) in callbacks::wanted(&capture.calls, options, sources, is_armed) {
+        for (domain, id) in callbacks::wanted(&capture.calls, options, sources) {
             drop(cupti.enable_callback(&capture.subscriber, domain, id));
         }
         labels::set_cupti(Some((cupti, driver)));

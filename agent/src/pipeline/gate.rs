@@ -44,9 +44,6 @@ impl Gate {
 
     pub fn admit(&mut self, batch: &mut Events) {
         if self.steps().is_some() {
-            if !batch.calls.is_empty() {
-                self.shutter.note_context();
-            }
             self.held.append(mem::take(batch));
             if self.held.len() > MAX_HELD_EVENTS {
                 *batch = self.release(u64::MAX);

@@ -37,7 +37,7 @@ pub fn long() -> Result<()> {
     need_corpus()?;
     let folder = tempfile::tempdir()?;
     let [short, long] = ["short.tape", "long.tape"].map(|name| folder.path().join(name));
-    let kernels = [repeat(10_000_000, &short)?, repeat(100_000_000, &long)?];
+    let kernels = [repeat(trace()?, 10_000_000, &short)?, repeat(trace()?, 100_000_000, &long)?];
     let [short, short_mib, long, long_mib] = in_turns_times(3, || {
         let [(short, first), (long, second)] = [summary(&short)?, summary(&long)?];
         ensure!(
@@ -52,16 +52,23 @@ pub fn long() -> Result<()> {
         &format!("{long:.1} s, {growth:.1} times as long; {:.0} MiB", long_mib.max()),
         &format!("10M events: {short:.2} s; {:.0} MiB", short_mib.max()),
         "linear; under 1 GiB",
-        // Timings here are within a fifth of each other at best.
-        growth <= 12.0 && long_mib.max() < 1024.0,
+        is_linear(growth, long_mib.max()),
     );
     Ok(())
 }
 
+/// For ten times the input. Timings here are within a fifth of each other at best.
+pub fn is_linear(growth: f64, mib: f64) -> bool {
+    growth <= 12.0 && mib < 1024.0
+}
+
+pub fn trace() -> Result<Process> {
+    Ok(inspect::chrome::read_file(&paths::corpus()?.join(TRACE))?.remove(0))
+}
+
 /// Writes the trace again and again, with steps that count on. Returns how many kernels that makes.
-fn repeat(wanted: usize, path: &Path) -> Result<usize> {
-    let Process { info, mut dictionary, mut events, .. } =
-        inspect::chrome::read_file(&paths::corpus()?.join(TRACE))?.remove(0);
+pub fn repeat(process: Process, wanted: usize, path: &Path) -> Result<usize> {
+    let Process { info, mut dictionary, mut events, .. } = process;
     let (first, last) = events.time_range().unwrap_or_default();
     let ids = events.calls.iter().map(|call| call.correlation + 1).max().unwrap_or(0);
     let (mut encoder, mut bytes, mut file) = (Encoder::default(), Vec::new(), File::create(path)?);
@@ -83,7 +90,8 @@ fn repeat(wanted: usize, path: &Path) -> Result<usize> {
             .chain(events.device.iter_mut().flat_map(|event| &mut event.correlation))
             .for_each(|id| *id = id.wrapping_add(ids));
     }
-    encoder.info(&info, &mut bytes)?;
+    let whole_until_ns = events.time_range().unwrap_or_default().0;
+    encoder.info(&ProcessInfo { whole_until_ns, ..info }, &mut bytes)?;
     file.write_all(&bytes)?;
     let details = events.device.iter().map(|event| dictionary[event.work].detail);
     Ok(copies * details.filter(|detail| matches!(detail, Detail::Kernel(_))).count())

@@ -7,7 +7,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -84,10 +84,10 @@ impl Watcher {
                 Vec::from_iter(polled.iter().map(|it| !it.revents().is_empty())).into_iter();
             let (is_stopped, time_ns) = (ready.next()?, now_ns());
 
-            // All statuses are read first, as each is gone once its parent has asked for it.
+            // All statuses are read first, as each may be gone soon.
             ready.next();
             let dead = self.living.extract_if(.., |_| ready.next() == Some(true));
-            let dead = Vec::from_iter(dead.map(|(_, pid, tape)| (tape, stat(pid, STATUS_FIELD))));
+            let dead = Vec::from_iter(dead.map(|(handle, pid, tape)| (tape, status(&handle, pid))));
             dead.into_iter().for_each(|(tape, status)| _ = note(&tape, Death { time_ns, status }));
             if is_stopped {
                 return self.childs_tape;
@@ -116,6 +116,20 @@ impl Watcher {
         }
         Some(())
     }
+}
+
+/// /proc has it until the parent has asked for it. From Linux 6.15 the handle has it after that.
+fn status(handle: &OwnedFd, pid: u64) -> Option<i32> {
+    stat(pid, STATUS_FIELD).or_else(|| {
+        // SAFETY: the struct is all numbers, and is the one that this request fills.
+        let (result, facts) = unsafe {
+            let mut facts: libc::pidfd_info = std::mem::zeroed();
+            facts.mask = libc::PIDFD_INFO_EXIT.into();
+            (libc::ioctl(handle.as_raw_fd(), libc::PIDFD_GET_INFO, &raw mut facts), facts)
+        };
+        (result == 0 && facts.mask & u64::from(libc::PIDFD_INFO_EXIT) != 0)
+            .then_some(facts.exit_code)
+    })
 }
 
 fn stat(pid: u64, field: usize) -> Option<i32> {

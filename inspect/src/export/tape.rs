@@ -7,6 +7,7 @@ use trace_model::tree::Window;
 use trace_model::{Dictionary, Events, ProcessInfo, Renumbering};
 
 use super::{Failure, Part};
+use crate::analysis::Step;
 
 /// Enough to compress well, and few enough for a reader to skip to a time.
 const BATCH_EVENTS: usize = 1 << 14;
@@ -36,6 +37,10 @@ pub(super) fn write(part: &Part, out: &mut dyn Write) -> Result<(), Failure> {
     part.play(|dictionary, window| {
         batches(window).into_iter().rev().try_for_each(|batch| sink.add(batch, dictionary))
     })?;
+    if last.is_partial() {
+        let steps = Vec::from_iter(part.steps()?.iter().filter_map(Step::inferred));
+        sink.encoder.steps(0, &steps, &mut sink.bytes)?;
+    }
     sink.encoder.info(&last, &mut sink.bytes)?;
     Ok(sink.out.write_all(&sink.bytes)?)
 }

@@ -1,11 +1,13 @@
 """Runs rounds of a workload on request: serve.py WORKLOAD STEPS [SIMULATED_LIBCUPTI].
 
 It prints a line of JSON after warming up. Each line on stdin then asks for a round of STEPS steps,
-and gets a line back: `plain`, or `torch PATH`, `proton PATH` or `jax PATH` under a profiler.
+and gets a line back: `plain`; `range`, between cudaProfilerStart and cudaProfilerStop; or
+`torch PATH`, `proton PATH` or `jax PATH` under a profiler.
 On the simulator the workload runs on CPU tensors, and each step adds one simulated kernel.
 """
 
 import contextlib
+import ctypes
 import json
 import sys
 import time
@@ -44,6 +46,13 @@ def profiler(name: str, path: str, device: str) -> Iterator[None]:
 
         with jax.profiler.trace(path):
             yield
+    elif name == "range":
+        import torch
+
+        driver = ctypes.CDLL("libcuda.so.1")
+        torch.cuda.profiler.start() if device == "cuda" else driver.cuProfilerStart()
+        yield
+        torch.cuda.profiler.stop() if device == "cuda" else driver.cuProfilerStop()
     else:
         yield
 

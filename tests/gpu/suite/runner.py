@@ -16,12 +16,12 @@ import traceback
 from collections import Counter
 from pathlib import Path
 
-from . import capture, cheap, questions, right, safe
+from . import capture, cheap, long, questions, right, safe
 from .case import CASES, Failed, Json, Run, Skipped
 from .host import BUNDLE, Host, Unusable, find_host
 
 # In the order of running, so that the longest parts come last.
-PARTS = [part.__name__.rpartition(".")[2] for part in (capture, right, safe, questions, cheap)]
+PARTS = [it.__name__.rpartition(".")[2] for it in (capture, right, safe, long, questions, cheap)]
 MINUTES = 8
 SECONDS_FOR_WRITING = 15
 MAX_FILE_BYTES = 16 << 20

@@ -160,3 +160,76 @@ fn run_notes_how_its_own_child_died() {
         (&json!("signal: 9 (SIGKILL)"), &json!(false))
     );
 }
+
+/// Runs `code` in a process for each rank, and all end after 4 s. `call` enters a collective that
+/// lasts so many seconds, on the GPU that `use` has chosen.
+fn scripted(ranks: &[u32], code: &str) -> Value {
+    let code = format!(
+        "import ctypes, threading; nvtx = ctypes.CDLL(sys.argv[1]); ranks = {ranks:?}\n\
+        me = next((n for n in range(1, len(ranks)) if not os.fork()), 0)\n\
+        os.environ.update(RANK=str(ranks[me]), WORLD_SIZE=str(len(set(ranks)))); gpu.start(); gpu.launch()\n\
+        def use(device): gpu.call('cuDevicePrimaryCtxRetain', ctypes.byref(gpu.context), device)\n\
+        def join(id, size, rank): nvtx.join_communicator(ctypes.c_uint64(id), size, rank)\n\
+        def call(id, seconds=1000):\n \
+            gpu.use_kernel('ncclDevKernel_spin'); launch = lambda: gpu.enqueue(1, int(seconds * 1e9))\n \
+            nvtx.collective(b'ncclAllReduce', ctypes.c_uint64(id), ctypes.CFUNCTYPE(None)(launch))\n\
+        {code}\n\
+        time.sleep(4); os._exit(0)"
+    );
+    let job =
+        Job::python(&code).args([library_with("nvtx", &[downloads::nvtx_headers().unwrap()])]);
+    answer(
+        &job.env("KERNTAPE_HANG_TIMEOUT", "1s").env("CUDA_SIM_DEVICES", "2").succeed(),
+        "postmortem",
+    )
+}
+
+#[test]
+#[ignore = "full: needs NVIDIA's headers"]
+fn ranks_that_wait_for_each_other_in_two_communicators_are_a_mismatch() {
+    let code =
+        "join(1, len(ranks), me); join(2, len(ranks), me); call(1, 0); call(2 if me == 1 else 1)";
+    assert_verdict(&scripted(&[0, 1, 2], code), "mismatch", json!([1]));
+    assert_verdict(&scripted(&[0, 1], code), "mismatch", json!([]));
+}
+
+#[test]
+#[ignore = "full: needs NVIDIA's headers"]
+fn a_collective_that_all_have_entered_is_no_ranks_fault() {
+    assert_verdict(&scripted(&[0, 1], "join(1, 2, me); call(1)"), "stuck_in_collective", json!([]));
+}
+
+#[test]
+#[ignore = "full: needs NVIDIA's headers"]
+fn processes_that_share_a_rank_are_told_apart() {
+    let postmortem =
+        scripted(&[0, 0, 0, 0], "if me < 3: join(1, 3, me); call(1, 0)\nif me < 2: call(1)");
+    assert_verdict(&postmortem, "never_entered", json!([0]));
+    let mut processes = postmortem["processes"].as_array().unwrap().clone();
+    processes.retain(|it| it["pid"] == postmortem["verdicts"][0]["suspects"][0]["pid"]);
+    assert_eq!(
+        (&processes[0]["unfinished_count"], &postmortem["verdicts"][0]["suspects"][1]),
+        (&json!(0), &Value::Null)
+    );
+}
+
+#[test]
+#[ignore = "full: needs NVIDIA's headers"]
+fn a_process_with_two_gpus_is_blamed_if_one_of_them_stays_away() {
+    let code = "def work(device):\n \
+            with lock: use(device); join(1, 4, 2 * me + device)\n \
+            barrier.wait()\n \
+            for seconds in [0, 0, 1000][:3 - ((me, device) == ABSENT)]:\n  \
+                with lock: use(device); call(1, seconds)\n \
+            time.sleep(9)\n\
+        lock, barrier = threading.Lock(), threading.Barrier(2)\n\
+        for device in (0, 1): threading.Thread(target=work, args=[device]).start()";
+    let postmortem = scripted(&[0, 1], &code.replace("ABSENT", "(1, 1)"));
+    assert_verdict(&postmortem, "never_entered", json!([1]));
+    assert_eq!(postmortem["processes"][0]["unfinished"][1]["collective"]["sequence"], 2);
+    assert_verdict(
+        &scripted(&[0, 1], &code.replace("ABSENT", "None")),
+        "stuck_in_collective",
+        json!([]),
+    );
+}

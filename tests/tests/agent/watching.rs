@@ -66,7 +66,7 @@ impl Running {
     fn await_steps(&self) -> Value {
         await_that(|| {
             self.try_ask("top")
-                .filter(|it| (0..2).all(|rank| it["processes"][rank]["step_ns"].is_u64()))
+                .filter(|it| (0..2).all(|rank| it["processes"][rank]["step_time_ns"].is_u64()))
         })
     }
 }
@@ -111,7 +111,10 @@ fn top_has_each_ranks_steps_busy_share_and_kernels() {
     let top = running.await_steps();
     for process in top["processes"].as_array().unwrap() {
         assert!((0.05..0.55).contains(&process["busy"].as_f64().unwrap()), "{top:#}");
-        assert!(process["step_ns"].as_u64() >= Some(40_000_000) && process["lost"] == 0, "{top:#}");
+        assert!(
+            process["step_time_ns"].as_u64() >= Some(40_000_000) && process["lost"] == 0,
+            "{top:#}"
+        );
     }
     assert_eq!(top["top_kernels"][0]["name"], "odd\"\\\x1b[31m\n_spin");
     let text = String::from_utf8(running.command("top").output().unwrap().stdout).unwrap();

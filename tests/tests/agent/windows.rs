@@ -89,6 +89,8 @@ fn chosen_steps_are_recorded_exactly_under_their_own_numbers() {
     assert!(
         rows(&outcome, "steps out").iter().map(|row| row["step"].as_u64().unwrap()).eq(300..303)
     );
+    outcome.kerntape("export out -o copy.tape");
+    assert_eq!(rows(&outcome, "steps copy.tape"), rows(&outcome, "steps out"));
     assert_eq!(outcome.trace().named("user_annotation", "ProfilerStep#301").ph, "X");
     assert_eq!(outcome.summary()[0]["whole_run"]["kinds"][0]["count"], 400);
 }
