@@ -150,8 +150,8 @@ fn rehearse_with_pytorch(parts: &str) -> Results {
 
 #[test]
 #[ignore = "full: needs PyTorch"]
-fn the_pytorch_cases_of_right_and_safe_run_on_cpu_tensors() {
-    let results = rehearse_with_pytorch("right safe");
+fn the_pytorch_cases_of_right_safe_and_long_run_on_cpu_tensors() {
+    let results = rehearse_with_pytorch("right safe long");
     let skipped = ["right/cupy", "right/jax", "right/two-gpus", "safe/own-jax-profiler"];
     assert_eq!(results.with_verdict("skipped"), skipped);
     assert_eq!(results.cases["safe/own-profiler"]["verdict"], "rehearsed");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use trace_model::steps::Tracker;
+use trace_model::steps::{Rule, Tracker};
 use trace_model::{Dictionary, Events, Renumbering, Span, UNFINISHED};
 
 use super::files::Files;
@@ -82,7 +82,7 @@ impl Course {
         let sure_ns = if host_ns == u64::MAX { host_ns } else { host_ns - STAMP_SLACK_NS };
         self.tracker.advance(sure_ns, gpu_ns, dictionary);
         let mut news = self.tracker.take_news();
-        if !news.is_empty() {
+        if !news.is_empty() || *self.tracker.rule() == Rule::None {
             shared.process.lock().pace = self.tracker.pace();
         }
         let mut due = Events::default();

@@ -8,7 +8,7 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use trace_model::steps::{Step, Tracker, Turn};
+use trace_model::steps::{Rule, Step, Tracker, Turn};
 use trace_model::{Dictionary, Events, Renumbering, Span, UNFINISHED};
 
 use crate::clock::now_ns;
@@ -82,6 +82,7 @@ impl Gate {
     /// Returns the time up to which the edges are known.
     fn follow(&mut self, steps: &RangeInclusive<u64>, tracker: &mut Tracker, news: &[Turn]) -> u64 {
         let epoch = Some(tracker.epoch());
+        self.last_step.take_if(|_| *tracker.rule() == Rule::None);
         for &Turn { step, .. } in news {
             self.last_step = Some(step);
             if self.done_in_epoch == epoch {

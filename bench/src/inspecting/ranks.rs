@@ -18,11 +18,10 @@ pub fn run() -> Result<()> {
     let folders = RANKS.map(|ranks| root.path().join(ranks.to_string()));
     for (folder, ranks) in folders.iter().zip(RANKS) {
         fs::create_dir(folder)?;
-        let trace = tapes::trace()?;
+        let mut process = tapes::trace()?;
         for rank in 0..ranks {
-            let mut process = trace.clone();
             (process.info.rank, process.info.world_size) = (Some(rank), Some(ranks));
-            tapes::repeat(process, EVENTS_PER_RANK, &folder.join(format!("rank{rank}.tape")))?;
+            tapes::repeat(&mut process, EVENTS_PER_RANK, &folder.join(format!("rank{rank}.tape")))?;
         }
     }
     for command in ["summary", "postmortem", "top"] {

@@ -37,7 +37,8 @@ pub fn long() -> Result<()> {
     need_corpus()?;
     let folder = tempfile::tempdir()?;
     let [short, long] = ["short.tape", "long.tape"].map(|name| folder.path().join(name));
-    let kernels = [repeat(trace()?, 10_000_000, &short)?, repeat(trace()?, 100_000_000, &long)?];
+    let kernels =
+        [repeat(&mut trace()?, 10_000_000, &short)?, repeat(&mut trace()?, 100_000_000, &long)?];
     let [short, short_mib, long, long_mib] = in_turns_times(3, || {
         let [(short, first), (long, second)] = [summary(&short)?, summary(&long)?];
         ensure!(
@@ -67,8 +68,9 @@ pub fn trace() -> Result<Process> {
 }
 
 /// Writes the trace again and again, with steps that count on. Returns how many kernels that makes.
-pub fn repeat(process: Process, wanted: usize, path: &Path) -> Result<usize> {
-    let Process { info, mut dictionary, mut events, .. } = process;
+pub fn repeat(process: &mut Process, wanted: usize, path: &Path) -> Result<usize> {
+    let (info, mut events) = (process.info.clone(), process.events.clone());
+    let dictionary = &mut process.dictionary;
     let (first, last) = events.time_range().unwrap_or_default();
     let ids = events.calls.iter().map(|call| call.correlation + 1).max().unwrap_or(0);
     let (mut encoder, mut bytes, mut file) = (Encoder::default(), Vec::new(), File::create(path)?);
@@ -77,13 +79,13 @@ pub fn repeat(process: Process, wanted: usize, path: &Path) -> Result<usize> {
     for copy in 0..copies {
         // As a recorder does, every few tens of megabytes.
         if copy % 256 == 0 {
-            encoder.start_segment(&running, &dictionary, &mut bytes)?;
+            encoder.start_segment(&running, dictionary, &mut bytes)?;
         }
         let spans = events.spans.iter_mut().filter(|span| span.kind == SpanKind::ProfileStep);
         for (span, number) in spans.zip(&mut steps) {
             span.name = dictionary.name(&format!("ProfilerStep#{number}"));
         }
-        encoder.events(&events, &dictionary, &mut bytes)?;
+        encoder.events(&events, dictionary, &mut bytes)?;
         file.write_all(&std::mem::take(&mut bytes))?;
         events.shift((last - first + 1000).into());
         (events.calls.iter_mut().map(|call| &mut call.correlation))

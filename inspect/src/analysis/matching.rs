@@ -25,13 +25,15 @@ pub struct Pairs {
 /// `None` if the two do not look like the same collectives.
 pub fn pair(reference: &Series, other: &Series) -> Option<Pairs> {
     let (ours, theirs) = (&reference.kept[..], &other.kept[..]);
-    let numbered = shift_by_numbers(ours, theirs);
+    let by_sequence = shift_by(ours, theirs, |it| it.sequence);
+    let numbered = by_sequence.or_else(|| shift_by(ours, theirs, |it| it.step));
     let from_start = reference.dropped as isize - other.dropped as isize;
     let from_end = theirs.len() as isize - ours.len() as isize;
     let likely = numbered.unwrap_or(from_start);
 
     let (mut shift, mut fit) = (likely, misfit(ours, theirs, likely));
-    if fit.is_none_or(|misfit| misfit > TOGETHER_NS) {
+    // Where ends are a little apart, a wrong shift can fit better by luck.
+    if by_sequence.is_none() && fit.is_none_or(|misfit| misfit > TOGETHER_NS) {
         let near = |centre: isize| (0..=SEARCHED).flat_map(move |by| [centre + by, centre - by]);
         let fitted = |shift| Some((misfit(ours, theirs, shift)?, shift));
         let best = near(likely).chain(near(from_end)).filter_map(fitted).min_by_key(|it| it.0);
@@ -62,19 +64,19 @@ fn starts(shift: isize) -> (usize, usize) {
 
 /// By the first sequence number or step that both have. Recording may have begun within a step, so
 /// the step's last collectives are lined up, unless recording may have ended within it.
-fn shift_by_numbers(ours: &[Collective], theirs: &[Collective]) -> Option<isize> {
-    let by = |number: fn(&Collective) -> Option<u32>| {
-        let first = ours.iter().find_map(number)?.max(theirs.iter().find_map(number)?);
-        let places = |series: &[Collective]| {
-            let start = series.iter().position(|it| number(it) == Some(first))?;
-            let length = series[start..].iter().position(|it| number(it) != Some(first));
-            Some((start as isize, length.map(|length| length as isize)))
-        };
-        let ((our_start, our_length), (their_start, their_length)) =
-            (places(ours)?, places(theirs)?);
-        Some(their_start - our_start + their_length.zip(our_length).map_or(0, |(a, b)| a - b))
+fn shift_by(
+    ours: &[Collective],
+    theirs: &[Collective],
+    number: fn(&Collective) -> Option<u32>,
+) -> Option<isize> {
+    let first = ours.iter().find_map(number)?.max(theirs.iter().find_map(number)?);
+    let places = |series: &[Collective]| {
+        let start = series.iter().position(|it| number(it) == Some(first))?;
+        let length = series[start..].iter().position(|it| number(it) != Some(first));
+        Some((start as isize, length.map(|length| length as isize)))
     };
-    by(|it| it.sequence).or_else(|| by(|it| it.step))
+    let ((our_start, our_length), (their_start, their_length)) = (places(ours)?, places(theirs)?);
+    Some(their_start - our_start + their_length.zip(our_length).map_or(0, |(a, b)| a - b))
 }
 
 /// The mean difference between the two series' times from end to end. `None` if too few overlap.

@@ -50,7 +50,11 @@ fn past_keep_the_oldest_segments_go_and_the_totals_stay_exact() {
     let sizes = outcome.files(".tape").into_iter().map(|file| file.metadata().unwrap().len());
     assert!((512 << 10..=1 << 20).contains(&sizes.sum::<u64>()));
     let process = &outcome.summary()[0];
-    assert_eq!((&process["kernels"], &process["complete"]), (&json!(750_000), &json!(true)));
+    assert_eq!(
+        (&process["kernels"], &process["complete"]),
+        (&json!(750_000), &json!(true)),
+        "{process}"
+    );
     assert!(number(&process["detail"]["omitted_events"]) > 0);
 }
 

@@ -36,7 +36,12 @@ fn forks_in_the_thick_of_recording_neither_hang_nor_leave_files() {
             os.execvp('sh', ['sh', '-c', 'exit 2']) if n % 3 == 2 else own.exit(n % 3)\n\
         print([child(n) for n in range(60)], subprocess.run(['sh', '-c', 'exit 7']).returncode)";
     let outcome = unharmed(|| Job::python(code).env("KERNTAPE_NO_JSON", "1"));
-    assert_eq!((outcome.files("").len(), outcome.messages().len()), (1, 1));
+    // On a slow machine the steps' names fill a dictionary, which begins a segment.
+    let processes = outcome.summary().as_array().unwrap().len();
+    assert_eq!(
+        (processes, outcome.files(""), outcome.messages().len()),
+        (1, outcome.files(".tape"), 1)
+    );
     assert!(Recorded::of(&outcome).process.complete);
 }
 

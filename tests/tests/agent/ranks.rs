@@ -168,7 +168,7 @@ fn scripted(ranks: &[u32], code: &str) -> Value {
         "import ctypes, threading; nvtx = ctypes.CDLL(sys.argv[1]); ranks = {ranks:?}\n\
         me = next((n for n in range(1, len(ranks)) if not os.fork()), 0)\n\
         os.environ.update(RANK=str(ranks[me]), WORLD_SIZE=str(len(set(ranks)))); gpu.start(); gpu.launch()\n\
-        def use(device): gpu.call('cuDevicePrimaryCtxRetain', ctypes.byref(gpu.context), device)\n\
+        def use(device): gpu.call('cuDevicePrimaryCtxRetain', ctypes.byref(gpu.context), device); gpu.call('cuCtxSetCurrent', gpu.context)\n\
         def join(id, size, rank): nvtx.join_communicator(ctypes.c_uint64(id), size, rank)\n\
         def call(id, seconds=1000):\n \
             gpu.use_kernel('ncclDevKernel_spin'); launch = lambda: gpu.enqueue(1, int(seconds * 1e9))\n \

@@ -109,6 +109,11 @@ impl Survey {
         }
     }
 
+    /// They stand in for launches where there are none.
+    pub(super) fn needs_operators(&self) -> bool {
+        !self.has_launches
+    }
+
     pub(super) fn signs(&self) -> &Signs {
         &self.signs
     }

@@ -23,8 +23,14 @@ const SEARCH_PER_PAUSE: u64 = 8;
 /// How long a rule that needs only the host waits for the records of a busy GPU.
 const GPU_PATIENCE_NS: u64 = 2_000_000_000;
 /// Past so many events it no longer waits for records that are late.
-const MOST_WAITING: usize = 1 << 19;
+const MOST_WAITING: usize = 1 << 17;
 const MOST_WAITING_IN_A_HURRY: usize = 1 << 15;
+/// A survey ends here, as ranges take much more memory than its other signs.
+const MOST_RANGES: usize = 1 << 15;
+const MOST_DOINGS: usize = 1 << 19;
+/// So many steps in so short a time are too short to be steps, and would cost more than all else.
+const FLOOD_STEPS: usize = 2048;
+const FLOOD_NS: u64 = 50_000_000;
 
 /// A step that has begun, or ended.
 #[derive(Clone, Copy, Debug)]
@@ -55,11 +61,13 @@ struct Search {
 pub struct Tracker {
     tells_kernels_apart: bool,
     is_hurried: bool,
+    /// Whether the surest rule has been given up, so that no other need be looked for.
+    is_over: bool,
     builder: Builder,
     /// The latest start of a call, and of a span.
     latest_ns: [u64; 2],
     sealed_ns: u64,
-    search: Option<Box<Search>>,
+    search: Option<Search>,
     cutter: Cutter,
     reader: Reader,
     /// By name, for the dictionary at hand.
@@ -80,10 +88,11 @@ impl Tracker {
         Tracker {
             tells_kernels_apart,
             is_hurried: false,
+            is_over: false,
             builder: new_builder(),
             latest_ns: [0; 2],
             sealed_ns: 0,
-            search: Some(Box::default()),
+            search: Some(Search::default()),
             cutter: Cutter::default(),
             reader: Reader::default(),
             kernel_hashes: Vec::new(),
@@ -116,6 +125,9 @@ impl Tracker {
     }
 
     pub fn push(&mut self, batch: &Events, dictionary: &Dictionary) {
+        if self.is_over {
+            return;
+        }
         let wanted = self.select(batch, dictionary);
         let [call, span] = &mut self.latest_ns;
         *call = wanted.calls.iter().map(|it| it.start).fold(*call, u64::max);
@@ -167,7 +179,7 @@ impl Tracker {
             if is_sure_sign && rule.may_be_of_start_up() {
                 search.get_or_insert_default();
             }
-            if search.is_some()
+            if search.as_ref().is_some_and(|it| !sense.is_operator || it.survey.needs_operators())
                 || is_sure_sign
                 || sense.may_be_turn && families.contains(&sense.family)
             {
@@ -209,14 +221,15 @@ impl Tracker {
         }
         let news = self.cutter.window(dictionary, &window, None);
         self.follow(news, dictionary);
-        let has_seen_enough =
-            self.search.as_mut().is_some_and(|it| it.survey.window(dictionary, &window));
+        let has_seen_enough = self.search.as_mut().is_some_and(|Search { survey, .. }| {
+            survey.window(dictionary, &window) || survey.signs().ranges.len() > MOST_RANGES
+        });
         self.choose_rule(must_choose || has_seen_enough, dictionary);
 
         let open_from =
             self.last.filter(|step| step.end_ns == UNFINISHED).map(|step| step.start_ns);
         let past = self.doings.partition_point(|it| it.0 < open_from.unwrap_or(self.sealed_ns));
-        let excess = self.doings.len().saturating_sub(MOST_WAITING);
+        let excess = self.doings.len().saturating_sub(MOST_DOINGS);
         self.doings.drain(..if self.search.is_some() { excess } else { past.max(excess) });
     }
 
@@ -258,9 +271,7 @@ impl Tracker {
             let news = cutter.cut(search.survey.signs());
             let finished = news.iter().filter(|(step, _)| step.end_ns != UNFINISHED);
             if is_last_chance || finished.count() >= PROVING_STEPS {
-                (self.cutter, self.kinds, self.last) = (cutter, Kinds::default(), None);
-                self.epoch += 1;
-                (self.news, self.straddling) = Default::default();
+                self.count_afresh(cutter);
                 self.follow(news, dictionary);
             }
         }
@@ -269,7 +280,21 @@ impl Tracker {
         }
     }
 
+    fn count_afresh(&mut self, cutter: Cutter) {
+        (self.kinds, self.last, self.news, self.straddling) = Default::default();
+        (self.cutter, self.epoch) = (cutter, self.epoch + 1);
+    }
+
     fn follow(&mut self, news: Vec<(Step, Option<NameId>)>, dictionary: &Dictionary) {
+        let finished =
+            Vec::from_iter(news.iter().map(|it| it.0.end_ns).filter(|&it| it != UNFINISHED));
+        if finished
+            .windows(FLOOD_STEPS)
+            .any(|ends| ends[FLOOD_STEPS - 1].saturating_sub(ends[0]) < FLOOD_NS)
+        {
+            (self.is_over, self.search) = (!self.rule().may_be_of_start_up(), None);
+            return self.count_afresh(Cutter::default());
+        }
         for (step, name) in news {
             let range = name.filter(|_| *self.rule() != Rule::Marks).map(|name| &dictionary[name]);
             self.note(
