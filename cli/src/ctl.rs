@@ -54,7 +54,7 @@ pub fn run(args: Args) -> Result<()> {
     let order = match args.action {
         Action::Start => Some(Order::Start),
         Action::Stop => Some(Order::Stop),
-        Action::Dump => Some(Order::Flush).filter(|_| !living.is_empty()),
+        Action::Dump => (!living.is_empty()).then_some(Order::Flush),
         Action::Status => None,
     };
     if let Some(order) = order {

@@ -1,7 +1,7 @@
 """One rank of a job with a planted fault: `ranks.py PLAN`, where the plan is a JSON object.
 
-Simulated kernels do not wait for other processes. So every rank works out the whole job's timetable,
-and makes each of its collectives last until the timetable ends it, which may be never.
+Simulated kernels do not wait for other processes. So every rank works out the whole job's
+timetable, and makes each of its collectives last until the timetable ends it, which may be never.
 """
 
 import ctypes

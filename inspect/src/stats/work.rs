@@ -36,7 +36,9 @@ pub fn kernels(query: &Query) -> Result<Answer, Refusal> {
         for (name, total) in scan.earlier_kernels().filter(|_| is_by_name).into_iter().flatten() {
             has_earlier.store(true, Relaxed);
             let part = |by| if by == By::Name { Part::Name(name) } else { Part::None };
-            tally.row(scan.job, part).map(|row| row.merge(total.times.clone()));
+            if let Some(row) = tally.row(scan.job, part) {
+                row.merge(total.times.clone());
+            }
         }
         scan.run(query.needs(Needs::Work), |scene| {
             for run in scene.runs().filter(|run| run.task.activity != Activity::Transfer) {

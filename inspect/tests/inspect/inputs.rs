@@ -94,7 +94,13 @@ fn without_its_oldest_segments_a_tape_keeps_exact_counts() {
         let process = &summary.processes[0];
         assert_eq!((process.kernels, process.kernel_ns), (6, 60));
         assert_eq!(process.devices[0].busy_ns, 60 - 10 * omitted_events);
-        let part = DetailedPart { from_ns, to_ns: 3110, omitted_events, counts_cover_run: true };
+        let part = DetailedPart {
+            from_ns,
+            to_ns: 3110,
+            omitted_events,
+            counts_cover_run: true,
+            kernels_cover_run: true,
+        };
         assert_eq!(process.detail, Some(part));
     }
 }

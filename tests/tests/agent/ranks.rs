@@ -46,7 +46,8 @@ pub fn assert_torchrun_names_the_fault(seed: u64) {
     let torchrun = format!(
         "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 8 --max-restarts {restarts}"
     );
-    let outcome = Job::program("kerntape", "run --hang-timeout 1s --on-slow-step 10x --no-json --")
+    let outcome = Job::program("kerntape", "run --on-slow-step 10x --no-json --")
+        .env("KERNTAPE_HANG_TIMEOUT", if kind == "slow_step" { "20s" } else { "1s" })
         .without("LD_PRELOAD")
         .beside_pytorch()
         .env("PYTHONDONTWRITEBYTECODE", "1")

@@ -46,7 +46,7 @@ impl Encoder {
         out: &mut Vec<u8>,
     ) -> Result<(), Error> {
         self.segment = Segment::default();
-        let earlier = Some(self.kernels.restate()).filter(|_| self.events_before > 0);
+        let earlier = (self.events_before > 0).then_some(self.kernels.restate());
         self.state(process, earlier, out)?;
         self.restate_open_spans(dictionary, out)
     }
