@@ -26,7 +26,7 @@ impl<'a> Rescue<'a> {
         let mut tapes = tapes(self.folder);
         tapes.retain(|stem, _| !self.earlier.contains(stem));
         if tapes.is_empty() {
-            terminal::say("nothing was recorded");
+            terminal::say("nothing was recorded. If the job used a GPU, ask `kerntape doctor` why");
         }
         for (stem, segments) in tapes.iter().filter(|_| wants_json) {
             if let Err(error) = self.write(stem, segments) {

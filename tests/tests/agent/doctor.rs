@@ -1,13 +1,13 @@
 //! `kerntape doctor`.
 
 use std::fs;
-use std::path::Path;
-use std::process::Command;
 
 use kerntape_tests::Job;
 use serde_json::Value;
-use xtask::cuda::{RELEASES, Release};
-use xtask::{downloads, python, sim};
+use xtask::cuda::RELEASES;
+use xtask::{downloads, python};
+
+use crate::libraries::{copy_from_simulator, empty_venv};
 
 fn doctor(flags: &str) -> Job {
     Job::program("kerntape", &format!("doctor --json {flags}")).without("LD_PRELOAD")
@@ -39,11 +39,6 @@ impl Checks {
     }
 }
 
-fn copy_from_simulator(library: &str, folder: &Path) {
-    fs::create_dir_all(folder).unwrap();
-    fs::copy(sim::build(Release::DEFAULT).unwrap().join(library), folder.join(library)).unwrap();
-}
-
 #[test]
 fn on_a_sound_machine_it_traces_a_kernel_whatever_is_set_for_jobs() {
     Checks::of(doctor("").env("KERNTAPE_RANKS", "5"))
@@ -59,17 +54,13 @@ fn on_a_sound_machine_it_traces_a_kernel_whatever_is_set_for_jobs() {
 
 #[test]
 fn it_names_the_libcupti_of_the_jobs_python_and_judges_its_pytorch() {
-    let venv = tempfile::tempdir().unwrap();
-    let made =
-        Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(venv.path()).status();
-    assert!(made.unwrap().success());
-    let lib = fs::read_dir(venv.path().join("lib")).unwrap().next().unwrap().unwrap().path();
-    copy_from_simulator("libcupti.so.13", &lib.join("site-packages/nvidia/cu13/lib"));
+    let (venv, packages) = empty_venv();
+    copy_from_simulator("libcupti.so.13", &packages.join("nvidia/cu13/lib"));
     let checks = || Checks::of(doctor("--python").args([venv.path().join("bin/python")]));
     checks().assert("libcupti", "ok", "site-packages/nvidia/cu13/lib/libcupti.so.13");
     checks().assert("PyTorch", "skipped", "has none").assert("trace", "ok", "");
 
-    let torch = lib.join("site-packages/torch");
+    let torch = packages.join("torch");
     fs::create_dir(&torch).unwrap();
     fs::write(torch.join("__init__.py"), "raise SystemExit('imported')").unwrap();
     for (version, cuda, status, part) in [

@@ -12,11 +12,21 @@ use crate::guest::assert_not_recording;
 
 const SHOW_CUPTI: &str = "gpu.launch(); print(*gpu.loaded_cuptis())";
 
-fn copy_from_simulator(library: &str, folder: &Path) -> PathBuf {
+pub fn copy_from_simulator(library: &str, folder: &Path) -> PathBuf {
     fs::create_dir_all(folder).unwrap();
     let copy = folder.canonicalize().unwrap().join(library);
     fs::copy(sim::build(Release::DEFAULT).unwrap().join(library), &copy).unwrap();
     copy
+}
+
+/// With its folder of packages.
+pub fn empty_venv() -> (tempfile::TempDir, PathBuf) {
+    let venv = tempfile::tempdir().unwrap();
+    let made =
+        Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(venv.path()).status();
+    assert!(made.unwrap().success());
+    let lib = fs::read_dir(venv.path().join("lib")).unwrap().next().unwrap().unwrap().path();
+    (venv, lib.join("site-packages"))
 }
 
 fn copy_libcupti(folder: &Path) -> PathBuf {
@@ -25,12 +35,8 @@ fn copy_libcupti(folder: &Path) -> PathBuf {
 
 #[test]
 fn the_interpreters_own_copy_comes_before_the_library_path() {
-    let venv = tempfile::tempdir().unwrap();
-    let made =
-        Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(venv.path()).status();
-    assert!(made.unwrap().success());
-    let lib = fs::read_dir(venv.path().join("lib")).unwrap().next().unwrap().unwrap().path();
-    let own = copy_libcupti(&lib.join("site-packages/nvidia/cu13/lib"));
+    let (venv, packages) = empty_venv();
+    let own = copy_libcupti(&packages.join("nvidia/cu13/lib"));
     let outcome = Job::python_at(venv.path().join("bin/python"), SHOW_CUPTI).succeed();
     assert_eq!(outcome.stdout.trim(), own.to_str().unwrap());
     assert_eq!(outcome.trace().count("kernel"), 1);

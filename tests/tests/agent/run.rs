@@ -79,7 +79,10 @@ fn flags_become_variables_and_beat_them() {
         run("--keep 5GiB --no-json -o out printenv KERNTAPE_KEEP KERNTAPE_NO_JSON KERNTAPE_RANKS");
     let outcome = job.env("KERNTAPE_KEEP", "all").env("KERNTAPE_RANKS", "2").succeed();
     assert_eq!(outcome.stdout, "5GiB\n1\n2\n");
-    assert_eq!(outcome.messages(), ["nothing was recorded"]);
+    assert_eq!(
+        outcome.messages(),
+        ["nothing was recorded. If the job used a GPU, ask `kerntape doctor` why"]
+    );
 }
 
 #[test]
