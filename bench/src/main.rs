@@ -37,6 +37,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("inspect-nsys", inspecting::nsys::run),
     ("inspect-long", inspecting::tapes::long),
     ("inspect-ranks", inspecting::ranks::run),
+    ("inspect-pictures", inspecting::pictures::run),
 ];
 
 fn main() -> Result<()> {

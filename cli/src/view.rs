@@ -67,14 +67,11 @@ pub fn run(args: Args) -> Result<()> {
 /// Of too many events, the first.
 fn pftrace(paths: &Paths, choice: ChoiceArgs) -> Result<Vec<u8>> {
     let progress = Progress::start("Reading");
-    let mut choice = choice.choice(&progress)?;
+    let choice = choice.choice(&progress)?;
     let inputs = inspect::open_keeping(&paths.inputs, Format::Pftrace.keep(), Ok)?;
     let mut selection = choice.of(&inputs.processes)?;
     let mut warnings = [&inputs.warnings[..], &selection.warnings].concat();
-    if let Some(end) = export::end_of_first(&selection.parts, MOST_EVENTS)? {
-        let from = choice.offsets.map_or(0, |offsets| *offsets.start());
-        choice.offsets = Some(from..=end.max(from));
-        selection = choice.of(&inputs.processes)?;
+    if let Some(end) = export::keep_first(&mut selection.parts, MOST_EVENTS)? {
         warnings.push(format!(
             "there are over {MOST_EVENTS} events, so this ends {} into the run: --from {} shows \
              what follows, and --steps and --ranks pick other parts",

@@ -1,6 +1,7 @@
 // The charts of steps, ranks and memory.
 
 const SERIES = ["blue", "orange", "green", "purple", "red", "teal", "brown", "grey"];
+const STEP_TITLE = { text: "step", font: { size: 12 }, standoff: 4 };
 const PARTS = {
   compute: "compute",
   graph: "whole graphs",
@@ -9,6 +10,8 @@ const PARTS = {
   idle: "idle",
   "not-recorded": "not recorded",
 };
+
+const firstOfRange = (label) => label.split(" to ")[0];
 
 const seriesLegend = (all) =>
   all.length > 1 && legend(all.map(({ label }, index) => [SERIES[index], text(label)]));
@@ -45,15 +48,28 @@ function stepTimes({ notes, series }) {
     };
     return isFew ? [median] : [...band, median];
   };
+  const logAxis = (digits) => {
+    const times = [...Array(15).keys()].flatMap((power) => digits.map((it) => it * 10 ** power));
+    const ticktext = times.map((time) => duration(time).replace(/\.0+ /, " "));
+    return { type: "log", tickvals: times.map((time) => time / size), ticktext };
+  };
   const numbers = points.map((point) => point[0]);
-  const isBrief = Math.max(...numbers) - Math.min(...numbers) < 12;
+  const isBrief = greatest(numbers) - Math.min(...numbers) < 12;
   const plan = () => ({
     traces: series.flatMap(tracesOf),
     layout: {
       height: 250,
       hovermode: "x",
-      xaxis: { title: { text: "step" }, showgrid: false, tickformat: "d", dtick: isBrief ? 1 : null, showspikes: false },
-      yaxis: { type: isLog ? "log" : "linear", dtick: isLog ? 1 : null, rangemode: "tozero", ticksuffix: suffix },
+      xaxis: {
+        title: STEP_TITLE,
+        showgrid: false,
+        tickformat: "d",
+        tickvals: isBrief ? numbers : null,
+        showspikes: false,
+      },
+      yaxis: isLog
+        ? logAxis(highest / usual < 1000 ? [1, 3] : [1])
+        : { rangemode: "tozero", ticksuffix: suffix },
     },
   });
   const describe = ({ customdata: [index, first, last, least, median, most] }) => [
@@ -61,16 +77,21 @@ function stepTimes({ notes, series }) {
     least === most ? duration(median) : `median ${duration(median)}`,
     least < most && `from ${duration(least)} to ${duration(most)}`,
   ];
-  const hasSpread = points.some((point) => point[2] < point[4]);
-  const about = note(notes.map(text), hasSpread && "The line is the median, and the shade the range.");
+  const hasSpread = points.some((point) => point[4] > 1.02 * point[2]);
+  const about = note(
+    notes.map(text),
+    hasSpread && "The shade is the range around the median.",
+    isLog && "The scale is logarithmic.",
+  );
   return section("steps", title, null, about, chart(plan, describe), seriesLegend(series));
 }
 
-function deviceTimes(splits) {
+function deviceTimes(splits, leastHeight) {
   if (splits.length === 0) return;
   const parts = Object.keys(PARTS).filter((part) => splits.some((split) => split[part] > 0));
   const whole = (split) => parts.reduce((sum, part) => sum + split[part], 0);
-  const { size, suffix } = timeUnit(greatest(splits.map(whole)));
+  const longest = greatest(splits.map(whole));
+  const { size, suffix } = timeUnit(longest);
   const labels = splits.map((split) => split.label);
   const isWide = splits.length > 16;
   const trace = (part) => ({
@@ -79,34 +100,42 @@ function deviceTimes(splits) {
     [isWide ? "x" : "y"]: [...splits.keys()],
     [isWide ? "y" : "x"]: splits.map((split) => split[part] / size),
     marker: { color: colour(part) },
-    text: splits.map((it) => (!isWide && it[part] > 0.09 * whole(it) ? percent(it[part] / whole(it)) : "")),
+    text: splits.map((it) =>
+      !isWide && it[part] > 0.1 * longest ? percent(it[part] / whole(it)) : "",
+    ),
     textposition: "inside",
     insidetextanchor: "middle",
     textangle: 0,
     textfont: { color: colour(part === "idle" ? "ink" : "on-slice"), size: 11 },
   });
   const times = { ticksuffix: suffix, fixedrange: true };
-  const reach = Math.max(0, 3 - splits.length) / 2 + 0.5;
+  // A few bars should not swell to fill the height.
+  const reach = Math.max(0, leastHeight / 80 - splits.length) / 2 + 0.5;
   const layout = {
-    height: Math.max(250, isWide ? 0 : 22 * splits.length + 40),
+    height: isWide ? 250 : Math.max(leastHeight, 22 * splits.length + 40),
     barmode: "stack",
     bargap: splits.length > 64 ? 0 : 0.25,
-    xaxis: isWide ? { ...labelledAxis(labels, 4), fixedrange: true } : times,
-    yaxis: isWide ? times : { ...labelledAxis(labels, 16), range: [splits.length - 1 + reach, -reach] },
+    xaxis: isWide
+      ? { ...labelledAxis(labels.map(firstOfRange), 4), tickangle: 0, fixedrange: true }
+      : times,
+    yaxis: isWide
+      ? times
+      : { ...labelledAxis(labels, 16), range: [splits.length - 1 + reach, -reach] },
   };
   const describe = ({ pointIndex }) => {
     const split = splits[pointIndex];
-    const line = (it) => `${PARTS[it]}: ${duration(split[it])}, ${percent(split[it] / whole(split))}`;
+    const line = (it) =>
+      `${PARTS[it]}: ${duration(split[it])}, ${percent(split[it] / whole(split))}`;
     return [split.label, ...parts.map(line)];
   };
   const plan = () => ({ traces: parts.map(trace), layout });
-  const about = note("From each GPU's first work to its last. What is exposed ran beside no compute.");
+  const about = note("From each GPU's first work to its last. Exposed work overlaps no compute.");
   const key = legend(parts.map((part) => [part, PARTS[part]]));
   return section("devices", "Where GPU time went", null, about, chart(plan, describe), key);
 }
 
 function heatMap(map) {
-  if (!map) return;
+  if (!map || map.rows.length * map.columns.length === 1) return;
   const abouts = {
     communication: "Time in communication kernels. A rank that the others wait for has the least.",
     compute: "Time in compute kernels.",
@@ -133,11 +162,14 @@ function heatMap(map) {
       colorscale: ["cold", "warm", "hot"].map((name, index) => [index / 2, colour(name)]),
       colorbar: { thickness: 10, outlinewidth: 0, ticksuffix: suffix, nticks: 4, ypad: 0 },
     };
-    const steps = labelledAxis(map.columns.map(([first]) => String(first)), 16);
+    const steps = labelledAxis(
+      map.columns.map(([first]) => String(first)),
+      16,
+    );
     const layout = {
-      height: Math.min(460, Math.max(120, 22 * map.rows.length + 60)),
-      xaxis: { ...steps, ticks: "", title: { text: "step" } },
-      yaxis: { ...labelledAxis(map.rows, 16), ticks: "", autorange: "reversed" },
+      height: Math.min(460, Math.max(130, 22 * map.rows.length + 60)),
+      xaxis: { ...steps, ticks: "", title: STEP_TITLE },
+      yaxis: { ...labelledAxis(map.rows.map(firstOfRange), 16), ticks: "", autorange: "reversed" },
     };
     return { traces: [trace], layout };
   };
@@ -155,12 +187,17 @@ function heatMap(map) {
   return section("heat-map", "By rank and step", buttons, about, node);
 }
 
-function memory({ shown, all }) {
+function memory({ shown, all, end_ns }) {
   if (shown.length === 0) {
-    return section("memory", "Memory", null, note("The input has no allocator's totals."));
+    return section(
+      "memory",
+      "Memory",
+      null,
+      note("The input has no record of how much memory was in use."),
+    );
   }
   const points = shown.flatMap((curve) => curve.points);
-  const end = greatest(points.map((point) => point[0]));
+  const end = Math.max(end_ns, greatest(points.map((point) => point[0])));
   const [time, room] = [timeUnit(end), byteUnit(greatest(points.flatMap((it) => it.slice(1))))];
   const tracesOf = ({ points: own }, index) => {
     const points = [...own, own.at(-1).with(0, end)];

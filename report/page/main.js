@@ -2,7 +2,12 @@
 
 function headline() {
   const fact = ({ figure, caption, outcome }) =>
-    element("div", {}, element("b", { className: outcome ?? "" }, figure), caption.map((line) => element("span", {}, text(line))));
+    element(
+      "div",
+      {},
+      element("b", { className: outcome ?? "" }, figure),
+      caption.map((line) => element("span", {}, text(line))),
+    );
   const warnings = report.warnings.map((it) => element("li", {}, text(it)));
   return element(
     "header",
@@ -13,6 +18,9 @@ function headline() {
   );
 }
 
+const withCode = (advice) =>
+  advice.split("`").map((piece, index) => (index % 2 ? element("code", {}, piece) : piece));
+
 function findings(kinds) {
   const item = ({ kind, messages: [worst, ...others], count, advice, at_stake_ns }) => {
     const unlisted = count - 1 - others.length;
@@ -21,25 +29,45 @@ function findings(kinds) {
       {},
       element("summary", {}, `${number(count - 1)} more like it`),
       others.map((it) => element("p", {}, text(it))),
-      unlisted > 0 && element("p", {}, `kerntape summary --json lists the other ${number(unlisted)}.`),
+      unlisted > 0 &&
+        element("p", {}, `kerntape summary --json lists the other ${number(unlisted)}.`),
     );
     const stake = at_stake_ns === null ? "about the record" : `${duration(at_stake_ns)} at stake`;
     return element(
       "li",
       {},
-      element("div", {}, element("b", {}, kind.replaceAll("_", " ").replace(/[cg]pu/, (it) => it.toUpperCase())), note(stake)),
-      element("div", {}, element("p", {}, text(worst)), advice !== null && note("Try:", text(advice)), count > 1 && alike),
+      element(
+        "div",
+        {},
+        element(
+          "b",
+          {},
+          kind.replaceAll("_", " ").replace(/[cg]pu/, (it) => it.toUpperCase()),
+        ),
+        note(stake),
+      ),
+      element(
+        "div",
+        {},
+        element("p", {}, text(worst)),
+        advice !== null && element("p", { className: "note" }, "Try: ", withCode(text(advice))),
+        count > 1 && alike,
+      ),
     );
   };
-  const list = kinds.length ? element("ol", {}, kinds.map(item)) : note("There are none.");
+  const list = kinds.length
+    ? element("ol", {}, kinds.map(item))
+    : note("Nothing stands out in what was recorded.");
   return section("findings", "Findings", null, list);
 }
 
 function ofRun() {
   const own = "Self times leave out those nested in each.";
+  const hasSteps = report.steps.series.length > 0;
+  const overview = [stepTimes(report.steps), deviceTimes(report.devices, hasSteps ? 250 : 110)];
   return [
     findings(report.findings),
-    element("div", { className: "pair" }, stepTimes(report.steps), deviceTimes(report.devices)),
+    ...(hasSteps ? [element("div", { className: "pair" }, overview)] : overview),
     heatMap(report.heat_map),
     flameGraph(report.flame),
     ...report.timelines.map(timeline),

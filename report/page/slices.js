@@ -8,8 +8,10 @@ const ruler = Object.assign(new OffscreenCanvas(1, 1).getContext("2d"), { font: 
 
 function fitted(label, pixels) {
   if (pixels < 24) return "";
-  const letters = Math.floor((label.length * (pixels - 12)) / ruler.measureText(label).width);
-  return letters < 4 ? "" : inert(clipped(label, letters));
+  const excess = (letters) => ruler.measureText(clipped(label, letters)).width / (pixels - 8);
+  let letters = label.length;
+  while (letters > 0 && excess(letters) > 1) letters = Math.floor(letters / excess(letters));
+  return letters < Math.min(4, label.length) ? "" : inert(clipped(label, letters));
 }
 
 function unpackRow({ slices }, row) {
@@ -59,7 +61,7 @@ function sliceChart(first, { isTimeline, describe }) {
   const unit = () => timeUnit(view.length_ns / 2);
 
   const plan = (width) => {
-    const margin = isTimeline ? { l: 150, r: 20, t: 4, b: 26 } : { l: 0, r: 0, t: 0, b: 0 };
+    const margin = isTimeline ? { l: 170, r: 20, t: 4, b: 26 } : { l: 0, r: 0, t: 0, b: 0 };
     const pixel = (range[1] - range[0]) / (width - margin.l - margin.r);
     const { size, suffix } = unit();
     bars = rows.flatMap((slices) => barsOf(slices, range, pixel));
@@ -68,6 +70,8 @@ function sliceChart(first, { isTimeline, describe }) {
     // A gap parts a wide slice from the next.
     const drawn = (bar) => Math.max(0.7, pixels(bar) - (bar.isNarrow ? 0 : 0.8));
     const colours = Object.fromEntries(report.kinds.map((kind) => [kind, colour(kind)]));
+    // A crowd is paler, so that it is not taken for one long slice.
+    const fill = (bar) => colours[bar.kind] + (bar.isCrowd ? "a8" : "");
     const lanes = [...view.rows.keys()].filter((row) => view.rows[row].label !== null);
     const rule = { type: "line", xref: "paper", x0: 0, x1: 1, line: { color: colour("grid") } };
     const trace = {
@@ -77,7 +81,7 @@ function sliceChart(first, { isTimeline, describe }) {
       y: bars.map((bar) => bar.row),
       base: bars.map((bar) => left(bar) / size),
       x: bars.map((bar) => (drawn(bar) * pixel) / size),
-      marker: { color: bars.map((bar) => colours[bar.kind]), line: { width: 0 } },
+      marker: { color: bars.map(fill), line: { width: 0 } },
       text: bars.map((bar) => (bar.isNarrow ? "" : fitted(text(bar.name), pixels(bar)))),
       textposition: "inside",
       insidetextanchor: "start",
@@ -142,7 +146,8 @@ function flameGraph(rows) {
     `GPU events: ${number(count)}`,
   ];
   const { content } = sliceChart({ rows, length_ns: whole }, { isTimeline: false, describe });
-  const about = "Kernels and copies under what launched them, summed over the run. Click to zoom in.";
+  const about =
+    "Kernels and copies under what launched them, summed over the run. Click to zoom in.";
   return section("flame", "GPU time down the event tree", null, note(about), content);
 }
 
@@ -155,7 +160,12 @@ function timeline({ title, views }, index) {
   ];
   const caption = ({ notes, options }) => [
     note(notes, "Drag or click to zoom in, and drag with Shift to pan."),
-    element("p", { className: "note" }, "In full: ", element("code", {}, `kerntape view ${options}RUN`)),
+    element(
+      "p",
+      { className: "note" },
+      "In full: ",
+      element("code", {}, `kerntape view ${options}RUN`),
+    ),
   ];
   const about = element("div", { className: "caption" }, caption(views[0]));
   const { content, show } = sliceChart(views[0], { isTimeline: true, describe });

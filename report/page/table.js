@@ -21,7 +21,7 @@ const HEADINGS = {
 };
 const HOST_HEADINGS = { self_ns: "self host", total_ns: "host", mean_ns: "host mean" };
 
-function table({ subject, columns, rows, all_rows }, about) {
+function table({ subject, columns, rows, all_rows, notes }, about) {
   const isOfSpans = subject === "ops" || subject === "ranges";
   const headingOf = (key) =>
     (isOfSpans && HOST_HEADINGS[key]) || HEADINGS[key] || key.replace(/_ns$/, "");
@@ -68,11 +68,20 @@ function table({ subject, columns, rows, all_rows }, about) {
   };
   const headings = [
     heading("name", "ascending", ([a], [b]) => text(a).localeCompare(text(b))),
-    ...columns.map(([key], at) => heading(headingOf(key), "descending", (a, b) => a[1][at] - b[1][at])),
+    ...columns.map(([key], at) =>
+      heading(headingOf(key), "descending", (a, b) => a[1][at] - b[1][at]),
+    ),
   ];
   fill();
   const cut = all_rows > rows.length && `These are the top ${rows.length} of ${number(all_rows)}.`;
   const grid = element("table", {}, element("thead", {}, element("tr", {}, headings)), body);
   const scroller = element("div", { className: "scroller" }, grid);
-  return section(subject, TITLES[subject], search, note(about, cut), scroller, more);
+  return section(
+    subject,
+    TITLES[subject],
+    search,
+    note(about, cut, notes.map(text)),
+    scroller,
+    more,
+  );
 }

@@ -27,7 +27,7 @@ function unitOf(amount, units) {
   return { suffix: ` ${units[index]}`, size: 1000 ** index };
 }
 
-const timeUnit = (ns) => unitOf(ns, ["ns", "µs", "ms", "s"]);
+const timeUnit = (ns) => unitOf(ns, ["ns", "us", "ms", "s"]);
 const byteUnit = (bytes) => unitOf(bytes, ["B", "kB", "MB", "GB", "TB"]);
 
 function scaled(amount, { suffix, size }) {

@@ -1,6 +1,7 @@
 """One page of headless Chromium, driven through its DevTools pipe."""
 
 import base64
+import itertools
 import json
 import os
 import socket
@@ -9,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import urlsplit
 
 PATIENCE_S = 300
 NO_DESKTOP = {"DBUS_SYSTEM_BUS_ADDRESS": "disabled:", "DBUS_SESSION_BUS_ADDRESS": "disabled:"}
@@ -20,6 +22,7 @@ class Page:
         self.received = b""
         self.calls = 0
         self.events: list[Any] = []
+        self.frame: dict[str, int] = {}
         self.session: dict[str, str] = {}
         target = self.call("Target.createTarget", url="about:blank")
         self.session = self.call("Target.attachToTarget", flatten=True, **target)
@@ -30,9 +33,24 @@ class Page:
         while self.receive().get("method") != "Page.loadEventFired":
             pass
 
+    def enter_frame(self, origin: str) -> None:
+        """Scripts then run in the frame from `origin`, which must be of the page's site."""
+        self.call("Runtime.enable")
+        for seen in itertools.count():
+            while seen == len(self.events):
+                self.receive()
+            context = self.events[seen]["params"].get("context", {})
+            if context.get("origin") == origin:
+                self.frame = {"contextId": context["id"]}
+                return
+
     def evaluate(self, script: str) -> Any:
         reply = self.call(
-            "Runtime.evaluate", expression=script, awaitPromise=True, returnByValue=True
+            "Runtime.evaluate",
+            expression=script,
+            awaitPromise=True,
+            returnByValue=True,
+            **self.frame,
         )
         if "exceptionDetails" in reply:
             raise RuntimeError(reply["exceptionDetails"])
@@ -64,8 +82,9 @@ class Page:
 
 
 @contextmanager
-def page(server: str) -> Iterator[Page]:
-    """`server` is also the proxy for every address, so the browser reaches nothing else."""
+def page(server: str, direct: str | None = None) -> Iterator[Page]:
+    """`server` is the proxy for every address but `direct`, so the browser reaches nothing else."""
+    bypassed = f";{urlsplit(direct).netloc}" if direct else ""
     ours, theirs = socket.socketpair()
     ours.settimeout(PATIENCE_S)
     with ours, TemporaryDirectory(ignore_cleanup_errors=True) as profile:
@@ -79,7 +98,7 @@ def page(server: str) -> Iterator[Page]:
             "--window-size=1600,1200",
             f"--user-data-dir={profile}",
             f"--proxy-server={server}",
-            "--proxy-bypass-list=<-loopback>",
+            f"--proxy-bypass-list=<-loopback>{bypassed}",
         ]
         # It reads requests from descriptor 3 and answers on 4.
         command = ["sh", "-c", 'exec chromium "$@" 3<&0 4<&0 </dev/null >&2', "sh", *options]

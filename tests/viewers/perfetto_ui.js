@@ -14,25 +14,32 @@ async function query(sql) {
   return JSON.parse(result.firstRow({ value: "str" }).value);
 }
 
-// What the importer made of a trace.
 async function load(url) {
   await until(() => window.waitForPerfettoIdle);
   app.openTraceFromUrl(url);
   await until(() => app.trace?.traceInfo.source.url === url && !app.isLoadingTrace);
-  const correlation = (slice) => `extract_arg(${slice}.arg_set_id, 'args.correlation')`;
+}
+
+// What the importer made of the trace.
+async function imported() {
+  await until(() => window.app?.trace && !app.isLoadingTrace);
+  // Each format has its own prefix.
+  const arg = (slice, key) => `coalesce(extract_arg(${slice}.arg_set_id, 'args.${key}'),
+                                        extract_arg(${slice}.arg_set_id, 'debug.${key}'))`;
   return {
     errors: await query(`
       select json_group_object(name, value) from stats where severity != 'info' and value > 0`),
     slices: await query(`
       select json_group_object(category, json_array(n, ns)) from (
         select category, count() as n, sum(dur) as ns from slice group by category)`),
+    counter_samples: await query("select count() from counter"),
     flows: await query("select count() from flow"),
     flows_from_launch_to_work: await query(`
       select count() from flow
       join slice as launch on launch.id = slice_out join slice as work on work.id = slice_in
       where launch.category in ('cuda_runtime', 'cuda_driver')
-        and extract_arg(work.arg_set_id, 'args.device') is not null
-        and ${correlation("launch")} = ${correlation("work")}`),
+        and ${arg("work", "device")} is not null
+        and ${arg("launch", "correlation")} = ${arg("work", "correlation")}`),
   };
 }
 

@@ -2,7 +2,9 @@
 
 import argparse
 import json
-from contextlib import suppress
+import subprocess
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from importlib.metadata import distribution
 from pathlib import Path
@@ -36,20 +38,39 @@ def serve(traces: dict[str, str]) -> str:
     return f"http://127.0.0.1:{server.server_port}"
 
 
+@contextmanager
+def view(kerntape: str, ui: str, inputs: list[str]) -> Iterator[str]:
+    """The address that `kerntape view` prints."""
+    command = [kerntape, "view", "--ui", ui, *inputs]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield next(iter(server.stdout or ())).strip()
+        finally:
+            server.terminate()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("traces", nargs="+")
     parser.add_argument("--select", metavar="NAME", help="also report the screen, with this slice")
     parser.add_argument("--screenshot", type=Path, help="a PNG file for the last trace's screen")
+    parser.add_argument("--view", metavar="KERNTAPE", help="open them with this command's `view`")
     args = parser.parse_args()
 
-    traces = {f"/{number}.json": path for number, path in enumerate(args.traces)}
+    traces = {f"/{number}{Path(path).suffix}": path for number, path in enumerate(args.traces)}
     server = serve(traces)
-    with chromium.page(server) as page:
-        page.open(f"{server}/?testing=1#!/viewer")
+    ui = f"{server}/?testing=1#!/viewer"
+    with ExitStack() as stack:
+        address = stack.enter_context(view(args.view, ui, args.traces)) if args.view else None
+        page = stack.enter_context(chromium.page(server, direct=address))
+        page.open(address or ui)
+        if address:
+            page.enter_frame(server)
         page.evaluate(Path(__file__).with_suffix(".js").read_text())
-        for path in traces:
-            report = page.evaluate(f"load({json.dumps(server + path)})")
+        for url in [None] if address else traces:
+            if url:
+                page.evaluate(f"load({json.dumps(server + url)})")
+            report = page.evaluate("imported()")
             if args.select:
                 report |= page.evaluate(f"show({json.dumps(args.select)})")
             print(json.dumps(report))

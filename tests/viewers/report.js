@@ -43,7 +43,10 @@ function target(id) {
     const { x, y } = line.getPointAtLength(0).matrixTransform(line.getScreenCTM());
     return [x + 1, y];
   }
-  const [box] = [...bars.sort((a, b) => b.y - a.y || b.width - a.width), ...boxes(".point, .hm image")];
+  const [box] = [
+    ...bars.sort((a, b) => b.y - a.y || b.width - a.width),
+    ...boxes(".point, .hm image"),
+  ];
   return [box.x + box.width / 2 + 2, box.y + box.height / 2 + 2];
 }
 
@@ -67,7 +70,9 @@ function sortAndSearch() {
   const tables = all("section:has(table)").map((section) => {
     const names = () => all("tbody td:first-child", section).map((cell) => cell.textContent);
     const sortedBy = (heading) => {
-      all("th button", section).find((it) => it.textContent.startsWith(heading)).click();
+      all("th button", section)
+        .find((it) => it.textContent.startsWith(heading))
+        .click();
       return names();
     };
     const orders = { first: names(), by_name: sortedBy("name"), by_count: sortedBy("count") };

@@ -43,7 +43,8 @@ def use(page: chromium.Page) -> dict[str, Any]:
             before = page.evaluate(f"shownRange('{section}')")
             end = x if section == "flame" else x + 40
             mouse(page, "mousePressed", x, y)
-            mouse(page, "drag", end, y)
+            if end != x:
+                mouse(page, "drag", end, y)
             mouse(page, "mouseReleased", end, y)
             zooms[section] = page.evaluate(f"zoomed('{section}', {before})") / before
         mouse(page, "hover", 1, 1)

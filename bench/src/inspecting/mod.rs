@@ -2,6 +2,7 @@
 
 pub mod kineto;
 pub mod nsys;
+pub mod pictures;
 pub mod ranks;
 pub mod tapes;
 

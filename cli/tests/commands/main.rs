@@ -3,4 +3,5 @@
 mod answers;
 mod completions;
 mod folder;
+mod pictures;
 mod summary_and_export;

@@ -351,6 +351,18 @@ pub(crate) struct Scan<'a> {
 
 impl Scan<'_> {
     pub fn run(&mut self, needs: Needs, mut visit: impl FnMut(&Scene)) -> Result<(), Error> {
+        self.run_while(needs, |scene| {
+            visit(scene);
+            true
+        })
+    }
+
+    /// `visit` returns whether it wants the next window.
+    pub fn run_while(
+        &mut self,
+        needs: Needs,
+        mut visit: impl FnMut(&Scene) -> bool,
+    ) -> Result<(), Error> {
         let job = self.job;
         let is_about_steps = !job.scope.filter.steps.is_empty() || job.scope.step.is_some();
         let needs = if is_about_steps { Needs::Steps } else { needs };
@@ -379,9 +391,10 @@ impl Scan<'_> {
                 let so_far = job.events.fetch_add(events, Ordering::Relaxed) + events;
                 let precision =
                     if so_far <= EXACT_EVENTS { Precision::Exact } else { Precision::Rounded };
-                visit(&self.stage.scene(job, dictionary, window, needs, precision));
+                let wants_more =
+                    visit(&self.stage.scene(job, dictionary, window, needs, precision));
                 job.scope.progress.fetch_add(events, Ordering::Relaxed);
-                stop_if(job.has_too_many_rows.load(Ordering::Relaxed))
+                stop_if(!wants_more || job.has_too_many_rows.load(Ordering::Relaxed))
             },
         )?;
         self.stage.steps.finish(job, &self.stage.times);

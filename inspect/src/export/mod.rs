@@ -17,8 +17,7 @@ use trace_model::chrome::Writer;
 
 pub use self::folded::Weight;
 pub use self::selection::{Choice, Part, Selection};
-pub use self::size::{end_of_first, has_more_events};
-use crate::analysis::Step;
+pub use self::size::{has_more_events, keep_first};
 use crate::{Cause, Error, Keep, Recording, sql};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -149,7 +148,7 @@ fn chrome(parts: &[Part], out: &mut dyn Write) -> Result<(), Failure> {
     let infos = Vec::from_iter(parts.iter().map(|part| part.info.clone()));
     let mut writer = Writer::merging(out, &infos)?;
     for part in parts {
-        writer.give_steps(part.steps()?.iter().filter_map(Step::inferred));
+        writer.give_steps(part.inferred_steps()?);
         part.play(|dictionary, window| Ok(writer.window(dictionary, window)?))?;
         writer.next_process();
     }

@@ -6,11 +6,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rayon::prelude::*;
 use regex_lite::Regex;
+use trace_model::steps::{self, Rule};
 use trace_model::tree::{Bounds, Builder, Window};
 use trace_model::{Call, DeviceEvent, Dictionary, ProcessInfo};
 
 use super::Failure;
-use crate::analysis::{self, Input, Refusal, Step, process_label};
+use crate::analysis::scene::{Needs, Scene};
+use crate::analysis::{self, Input, Job, Refusal, Scope, Step, process_label};
 use crate::{ALL_TIME, Error, Recording};
 
 /// The ranks of one collective end up to this far apart, so a smaller offset may be none.
@@ -186,7 +188,29 @@ impl<'a> Part<'a> {
 
     /// The wanted ones, with their starts and ends on the clock of the selection.
     pub(crate) fn steps(&self) -> Result<Vec<Step>, Error> {
-        let mut steps = self.steps.clone().map_or_else(|| self.own_steps(), Ok)?;
+        Ok(self.select(self.steps.clone().map_or_else(|| self.own_steps(), Ok)?))
+    }
+
+    /// Those of them that have no marks. This reads no further than it must to number them.
+    pub(crate) fn inferred_steps(&self) -> Result<Vec<steps::Step>, Error> {
+        let scope = Scope { step: self.step_pattern.clone(), ..Scope::default() };
+        let may_have_more = |scene: &Scene| {
+            let is_past = |step: &Step| step.start_ns > *self.times.end();
+            let steps = scene.steps();
+            !matches!(steps.rule(), Rule::None | Rule::Marks)
+                && !steps.all().last().is_some_and(is_past)
+        };
+        let find = || {
+            let read = Job::new(&scope).each(Input::open([self.recording]), |scan| {
+                scan.run_while(Needs::Steps, may_have_more)
+            })?;
+            Ok::<_, Error>(read.processes.iter().flat_map(|it| it.steps.all()).copied().collect())
+        };
+        let steps = self.select(self.steps.clone().map_or_else(find, Ok)?);
+        Ok(steps.iter().filter_map(Step::inferred).collect())
+    }
+
+    fn select(&self, mut steps: Vec<Step>) -> Vec<Step> {
         steps.retain(|it| it.start_ns <= *self.times.end() && it.done_ns() >= *self.times.start());
         for step in &mut steps {
             step.start_ns = step.start_ns.saturating_add_signed(self.shift_ns);
@@ -194,7 +218,13 @@ impl<'a> Part<'a> {
                 step.end_ns = step.end_ns.saturating_add_signed(self.shift_ns);
             }
         }
-        Ok(steps)
+        steps
+    }
+
+    /// Leaves out what begins after `time`, which is on the clock of the selection.
+    pub(super) fn end_at(&mut self, time: u64) {
+        let (from, to) = self.times.clone().into_inner();
+        self.times = from..=time.saturating_sub_signed(self.shift_ns).clamp(from, to);
     }
 
     pub(crate) fn play(

@@ -21,15 +21,15 @@ pub fn has_more_events(parts: &[Part], most: u64) -> Result<bool, Error> {
     Ok(false)
 }
 
-/// If `parts` have over `most` events: the time, from the start of the run, until which none of them
-/// has more than its share of that.
-pub fn end_of_first(parts: &[Part], most: u64) -> Result<Option<u64>, Error> {
+/// If `parts` have over `most` events, ends them all where the first has had its share of that.
+/// Returns that time, from the start of the run.
+pub fn keep_first(parts: &mut [Part], most: u64) -> Result<Option<u64>, Error> {
     if !has_more_events(parts, most)? {
         return Ok(None);
     }
     let share = most as usize / parts.len();
     let mut ends = Vec::new();
-    for part in parts {
+    for part in &*parts {
         let mut starts = Vec::new();
         play_while(part, |Events { spans, calls, device, memory, supplements }| {
             starts.extend(spans.iter().map(|it| it.start).chain(calls.iter().map(|it| it.start)));
@@ -38,10 +38,13 @@ pub fn end_of_first(parts: &[Part], most: u64) -> Result<Option<u64>, Error> {
             starts.len() <= share
         })?;
         if starts.len() > share {
-            ends.push(starts.select_nth_unstable(share).1.saturating_sub(part.run_start_ns));
+            ends.push(*starts.select_nth_unstable(share).1);
         }
     }
-    Ok(ends.into_iter().min())
+    Ok(ends.into_iter().min().map(|end| {
+        parts.iter_mut().for_each(|part| part.end_at(end));
+        end.saturating_sub(parts[0].run_start_ns)
+    }))
 }
 
 fn play_while(part: &Part, mut wants_more: impl FnMut(&Events) -> bool) -> Result<(), Error> {

@@ -38,13 +38,14 @@ pub fn of_run(summary: &Summary, texts: &mut Texts) -> Vec<Fact> {
     let models = BTreeSet::from_iter(gpus().filter_map(|gpu| gpu.name.as_deref()));
     let mut facts = vec![(
         count(gpus().count() as u64, "GPU", "GPUs"),
-        Vec::from_iter(models.into_iter().chain([&*processes])).join(", "),
+        if models.is_empty() { processes } else { Vec::from_iter(models).join(", ") },
     )];
 
     let steps = || summary.processes.iter().filter_map(|process| process.steps.first());
     if let Some(usual) = median(steps().map(|it| it.median_ns).collect()) {
         let most = steps().map(|it| it.count).fold(0, u64::max);
-        facts.push((duration(usual), format!("median of {}", count(most, "step", "steps"))));
+        let caption = if most > 1 { &format!("median of {most} steps") } else { "the only step" };
+        facts.push((duration(usual), caption.to_owned()));
     }
     if let Some(longest) = gpus().map(|gpu| gpu.span_ns).max().filter(|&span| span > 0) {
         let whole = sum(|it| it.span_ns);

@@ -3,12 +3,13 @@
 use serde::Serialize;
 
 use super::texts::{Text, Texts};
+use crate::stats::Answer;
 use crate::table::{Cell, Column, Table, Unit};
 
 const MOST_ROWS: usize = 300;
 
 /// A table of `kerntape stats`, with its name there.
-pub struct Stats(pub &'static str, pub Table);
+pub struct Stats(pub &'static str, pub Answer);
 
 #[derive(Serialize)]
 pub struct Listing {
@@ -17,15 +18,21 @@ pub struct Listing {
     columns: Vec<(String, &'static str)>,
     rows: Vec<(Text, Vec<Cell>)>,
     all_rows: usize,
+    notes: Vec<Text>,
 }
 
 impl Listing {
-    pub fn of_stats(Stats(subject, table): Stats, texts: &mut Texts) -> Listing {
+    pub fn of_stats(Stats(subject, answer): Stats, texts: &mut Texts) -> Listing {
+        let Answer { mut table, notes, .. } = answer;
         let keys = match subject {
             "kernels" => "total_ns share count mean_ns median_ns p99_ns max_ns",
             _ => "self_gpu_ns gpu_share gpu_ns count self_ns total_ns mean_ns",
         };
-        Listing::new(subject, &table, &table.rows, keys, texts)
+        if let Some(first) = keys.split(' ').next().and_then(|key| table.position(key)) {
+            table.sort(first, false);
+        }
+        let notes = notes.iter().map(|note| texts.sentence(note)).collect();
+        Listing { notes, ..Listing::new(subject, &table, &table.rows, keys, texts) }
     }
 
     /// One for each kind of row.
@@ -59,6 +66,7 @@ impl Listing {
             columns: figures.iter().map(|&it| heading(&table.columns[it])).collect(),
             rows: rows.iter().take(MOST_ROWS).filter_map(row).collect(),
             all_rows: rows.len(),
+            notes: Vec::new(),
         }
     }
 }

@@ -15,9 +15,13 @@ use crate::analysis::scene::Scene;
 const MOST_CURVES: usize = 8;
 const MOST_STRETCHES: usize = 400;
 
-/// Of one process, by place.
+/// Of one process.
 #[derive(Default)]
-pub struct Memory(BTreeMap<Label, Levels>);
+pub struct Memory {
+    places: BTreeMap<Label, Levels>,
+    /// The end of its last work.
+    end_ns: u64,
+}
 
 /// Time is cut into stretches of 2^`shift` ns, which double whenever there are too many.
 #[derive(Default)]
@@ -44,6 +48,8 @@ pub struct Curves {
     /// Those of GPUs come first, then those with the highest peaks.
     shown: Vec<Curve>,
     all: usize,
+    /// How long the last levels hold, as many a job allocates only at its start.
+    end_ns: u64,
 }
 
 #[derive(Serialize)]
@@ -55,13 +61,14 @@ struct Curve {
 
 impl Memory {
     pub fn window(&mut self, scene: &Scene) {
+        self.end_ns = scene.runs().map(|run| run.end).fold(self.end_ns, u64::max);
         let mut places = FxHashMap::default();
         for event in scene.events.memory.iter().filter(|it| scene.wants_host(it.thread, it.time)) {
             let place = (places.entry(event.place))
                 .or_insert_with(|| scene.job.labels.of(&scene.dictionary[event.place]));
             let (allocated, reserved) = (event.current_allocated, event.current_reserved);
             let level = Level { time: event.time, allocated, reserved };
-            let levels = self.0.entry(*place).or_default();
+            let levels = self.places.entry(*place).or_default();
             levels.add(Stretch { peak: level, last: level });
             while levels.stretches.len() > MOST_STRETCHES {
                 levels.shift += 1;
@@ -87,7 +94,7 @@ pub fn curves(course: &Course, job: &Job, texts: &mut Texts) -> Curves {
     let mut all = Vec::new();
     for process in &course.0.processes {
         // Producers that do not state the totals leave them at 0.
-        let stated = process.found.memory.0.iter().filter(|(_, levels)| levels.peak() > 0);
+        let stated = process.found.memory.places.iter().filter(|(_, levels)| levels.peak() > 0);
         all.extend(stated.map(|(&place, levels)| (process, job.labels.text(place), levels)));
     }
     all.sort_by_cached_key(|(_, place, levels)| {
@@ -102,5 +109,6 @@ pub fn curves(course: &Course, job: &Job, texts: &mut Texts) -> Curves {
         let label = texts.sentence(&format!("{}, {place}", process.label()));
         Curve { label, points: levels.into_iter().map(point).collect() }
     });
-    Curves { shown: shown.collect(), all: all.len() }
+    let end = all.iter().map(|(process, ..)| process.found.memory.end_ns).fold(0, u64::max);
+    Curves { shown: shown.collect(), all: all.len(), end_ns: end.saturating_sub(course.0.start_ns) }
 }

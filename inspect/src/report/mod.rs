@@ -52,7 +52,7 @@ enum Body {
         findings: Vec<Findings>,
         steps: step_chart::StepChart,
         devices: Vec<devices::Split>,
-        heat_map: Option<heat_map::HeatMap>,
+        heat_map: Option<Box<heat_map::HeatMap>>,
         tables: Vec<Listing>,
         memory: memory::Curves,
         flame: Vec<Row>,
@@ -91,7 +91,7 @@ impl Report {
             findings: headline::findings(&summary, &mut texts),
             steps: step_chart::by_kind(&course, &timed, &job, &mut texts),
             devices: devices::splits(&summary),
-            heat_map: heat_map::of(&course, &timed),
+            heat_map: heat_map::of(&course, &timed).map(Box::new),
             memory: memory::curves(&course, &job, &mut texts),
             tables: tables.into_iter().map(|it| Listing::of_stats(it, &mut texts)).collect(),
             flame: flame::rows(&course, &job, &mut texts),
@@ -136,9 +136,7 @@ fn tables(recordings: &[Recording], scope: &Scope) -> Result<Vec<listing::Stats>
     let read = |subject| {
         let known = Subject::named(subject).expect("there is such a table");
         let answer = known.answer(Input::open(recordings), scope, &[])?;
-        Ok::<_, Refusal>(
-            (!answer.table.rows.is_empty()).then_some(listing::Stats(subject, answer.table)),
-        )
+        Ok::<_, Refusal>((!answer.table.rows.is_empty()).then_some(listing::Stats(subject, answer)))
     };
     let spans = || read("ops")?.map_or_else(|| read("ranges"), |operators| Ok(Some(operators)));
     let (kernels, spans) = rayon::join(|| read("kernels"), spans);

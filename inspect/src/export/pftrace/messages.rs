@@ -50,8 +50,7 @@ pub struct Interned {
 
 #[derive(Message)]
 pub struct TrackDescriptor {
-    /// 0 is the parent of the tracks that have none.
-    #[prost(uint32, required, tag = 1)]
+    #[prost(uint32, tag = 1)]
     pub uuid: u32,
     #[prost(string, tag = 2)]
     pub name: String,
@@ -61,23 +60,24 @@ pub struct TrackDescriptor {
     pub counter: Option<CounterDescriptor>,
     #[prost(uint32, tag = 11)]
     pub child_ordering: u32,
-    #[prost(int32, optional, tag = 12)]
-    pub sibling_order_rank: Option<i32>,
+    #[prost(int32, tag = 12)]
+    pub sibling_order_rank: i32,
 }
 
 impl TrackDescriptor {
-    pub fn new(name: &str, sibling_order_rank: Option<i32>) -> TrackDescriptor {
-        TrackDescriptor { name: name.to_owned(), sibling_order_rank, ..Default::default() }
-    }
-
-    pub fn under(self, parent_uuid: u32) -> TrackDescriptor {
-        TrackDescriptor { parent_uuid, ..self }
-    }
-
     /// Its children go by their ranks.
-    pub fn ordering(self) -> TrackDescriptor {
+    pub fn group(name: &str) -> TrackDescriptor {
         const EXPLICIT: u32 = 3;
-        TrackDescriptor { child_ordering: EXPLICIT, ..self }
+        TrackDescriptor { name: name.to_owned(), child_ordering: EXPLICIT, ..Default::default() }
+    }
+
+    pub fn child(name: &str, parent_uuid: u32, sibling_order_rank: i32) -> TrackDescriptor {
+        TrackDescriptor {
+            name: name.to_owned(),
+            parent_uuid,
+            sibling_order_rank,
+            ..Default::default()
+        }
     }
 }
 

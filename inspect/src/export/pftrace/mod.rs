@@ -22,7 +22,7 @@ use crate::chrome::json::{Event, Fault};
 use crate::chrome::value::Value;
 use crate::{Cause, Error};
 
-/// Slices are held until the end, at about 50 bytes each.
+/// Slices are held until the end, which takes about 100 bytes an event.
 const MOST_EVENTS: u64 = 20_000_000;
 
 pub(super) fn check_size(parts: &[Part], path: &Path) -> Result<(), Error> {
@@ -142,16 +142,15 @@ impl Converter<'_> {
 
     /// Tracks are plain ones in groups, as GPUs and streams are no processes and threads.
     fn metadata(&mut self, event: &Event, (pid, tid): (u64, u64)) -> io::Result<()> {
-        let rank = Some(number(event.arg("sort_index")).try_into().unwrap_or(i32::MAX));
-        let track = |name: &str| TrackDescriptor::new(name, rank);
         match event.name.bare() {
             b"process_name" | b"thread_name" => self.name = event.arg("name").text().into(),
             b"process_sort_index" => {
-                self.groups.insert(pid, self.packets.track(track(&self.name).ordering())?);
+                self.groups.insert(pid, self.packets.track(TrackDescriptor::group(&self.name))?);
             }
             b"thread_sort_index" => {
+                let rank = number(event.arg("sort_index")).try_into().unwrap_or(i32::MAX);
                 let group = self.groups[&pid];
-                let id = self.packets.track(track(&self.name).under(group))?;
+                let id = self.packets.track(TrackDescriptor::child(&self.name, group, rank))?;
                 self.tracks.insert((pid, tid), Track { group, id });
             }
             _ => {}
@@ -165,7 +164,7 @@ impl Converter<'_> {
             let Ok(value) = value.parse::<f64>() else { continue };
             let key = (pid, format!("{} {}", event.name.text(), Value(key).text()));
             if !self.counters.contains_key(&key) {
-                let track = TrackDescriptor::new(&key.1, Some(i32::MAX)).under(self.groups[&pid]);
+                let track = TrackDescriptor::child(&key.1, self.groups[&pid], i32::MAX);
                 let counter = Some(CounterDescriptor {});
                 let id = self.packets.track(TrackDescriptor { counter, ..track })?;
                 self.counters.insert(key.clone(), id);

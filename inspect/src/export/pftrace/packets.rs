@@ -34,7 +34,6 @@ impl<'a> Packets<'a> {
         let mut packets = Packets { out, batch: Vec::new(), names: Default::default(), tracks: 0 };
         packets.push(TracePacket {
             sequence_flags: INCREMENTAL_STATE_CLEARED,
-            track_descriptor: Some(TrackDescriptor::default().ordering()),
             ..Default::default()
         })?;
         Ok(packets)

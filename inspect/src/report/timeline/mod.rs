@@ -48,6 +48,10 @@ pub fn of(
     texts: &mut Texts,
 ) -> Result<Vec<Timeline>, Error> {
     let processes = &course.0.processes;
+    // A recorder also counts the steps whose events it did not keep.
+    let has_events =
+        |it: &&Timed| it.step.work_ns.is_some() || !processes[it.process].info.is_partial();
+    let timed = &Vec::from_iter(timed.iter().filter(has_events).copied());
     let Some(main) = kinds(timed).into_iter().next() else {
         let has_work = |process: &&Digest<Found>| !process.found.flame.is_empty();
         let Some(process) = processes.iter().find(has_work).or(processes.first()) else {
@@ -92,11 +96,11 @@ pub fn of(
     chosen.into_iter().map(&mut timeline).collect()
 }
 
-/// The process that spent most of a step outside communication, which the others wait for, and the
-/// one that spent least.
+/// The process that the others waited for, as it spent least time in communication, and the one
+/// that spent most. Where there is none, the slowest and the quickest.
 fn extremes<'a, 'b>(step: &'a [Timed<'b>]) -> Vec<&'a Timed<'b>> {
     let mut all = Vec::from_iter(step);
-    all.sort_by_key(|it| Reverse(i128::from(it.time_ns) - i128::from(it.kernels.comm_ns)));
+    all.sort_by_key(|it| (it.kernels.comm_ns, Reverse(it.time_ns)));
     all.drain(1..(all.len() - 1).max(1));
     all
 }
@@ -110,6 +114,10 @@ fn view(
     scope: &Scope,
     texts: &mut Texts,
 ) -> Result<View, Error> {
+    let rank = process.info.rank.map(|rank| format!("--ranks {rank} "));
+    let step = scope.step.as_ref().and_then(|it| shlex::try_quote(it.as_str()).ok());
+    let options = rank.into_iter().chain(step.map(|step| format!("--step {step} "))).collect();
+
     let Filter { devices, threads, .. } = scope.filter.clone();
     let filter = Filter { devices, threads, ..Filter::default() };
     let scope = Scope { filter, step: None, progress: Default::default(), ..scope.clone() };
@@ -123,7 +131,7 @@ fn view(
     Ok(View {
         label: process.label(),
         notes: drawn.notes,
-        options: process.info.rank.map(|rank| format!("--ranks {rank} ")).unwrap_or_default(),
+        options,
         length_ns: drawn.length_ns,
         rows: drawn.rows,
     })

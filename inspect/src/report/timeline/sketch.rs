@@ -44,7 +44,8 @@ pub struct Sketch {
     slices: usize,
     /// Events shorter than this are joined with those that start in the same stretch of this length.
     grain_ns: u64,
-    /// How much GPU work each lane launched or ran, and how many events it has.
+    /// How much GPU work each lane launched or ran, and how many events it has. That of the
+    /// step's own span outweighs all.
     weights: BTreeMap<Lane, (u64, u64)>,
     is_too_deep: bool,
 }
@@ -120,7 +121,7 @@ impl Sketch {
     fn add(&mut self, place: (Lane, u32), times: Range<u64>, name: Label, kind: Kind) -> bool {
         let Range { start, end } = times;
         let (from, to) = (*self.times.start(), *self.times.end());
-        if start > to || start < from && end <= from {
+        if start >= to || start < from && end <= from {
             return false;
         }
         if place.1 >= DEEPEST {
@@ -131,7 +132,8 @@ impl Sketch {
             if end == UNFINISHED { (start, Kind::Unfinished) } else { (end.max(start), kind) };
         let slice = Slice { start, end, name, kind, count: 1, longest_ns: end - start };
         self.rows.entry(place).or_default().push(slice);
-        self.weights.entry(place.0).or_default().1 += 1;
+        let (work_ns, events) = self.weights.entry(place.0).or_default();
+        (*work_ns, *events) = (if kind == Kind::Step { u64::MAX } else { *work_ns }, *events + 1);
         self.slices += 1;
         if self.slices > 2 * (KEPT_SLICES + self.rows.len()) {
             self.coarsen(KEPT_SLICES);

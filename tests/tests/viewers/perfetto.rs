@@ -1,42 +1,47 @@
-//! Other tools read our traces: Perfetto, in headless Chromium, and Holistic Trace Analysis (HTA).
+//! Perfetto, in headless Chromium, takes our Chrome traces and those in its own format.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use kerntape_tests::trace::Trace;
+use kerntape_tests::trace::Event;
 use kerntape_tests::{Job, Outcome, corpus};
+use serde::Deserialize;
 use serde_json::{Value, json};
-use xtask::{paths, python};
+use xtask::{paths, release};
 
-/// The lines of JSON that a script in `tests/viewers` prints.
-fn run(script: &str, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Vec<Value> {
-    let mut command = Command::new(python::READERS.python().unwrap());
-    command.arg("-B").arg(paths::workspace().join("tests/viewers").join(script)).args(arguments);
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap).collect()
-}
+use crate::{kerntape, public_traces, run};
 
 fn json_of(outcome: &Outcome) -> PathBuf {
     outcome.files(".json").remove(0)
 }
 
-/// What `perfetto_ui.py` reports if all of the trace is taken, and every arrow finds both its ends.
-fn whole_import(path: &Path) -> Value {
-    let events = Trace::read(path).trace_events;
-    let mut slices = BTreeMap::<&str, (u64, i64)>::new();
-    for event in events.iter().filter(|event| ["X", "B", "i"].contains(&&*event.ph)) {
-        let (count, total_ns) = slices.entry(&event.cat).or_default();
-        *count += 1;
-        // Perfetto's length for a slice that never ends.
-        *total_ns += if event.ph == "B" { -1 } else { event.dur };
+/// What `perfetto_ui.py` reports if all of these Chrome traces is taken, and every arrow finds both
+/// its ends.
+fn whole_import(traces: &[impl AsRef<Path>]) -> Value {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Trace {
+        trace_events: Vec<Event>,
     }
-    assert!(!slices.is_empty(), "{}", path.display());
-    let flows = events.iter().filter(|event| event.ph == "f").count();
-    json!({"errors": {}, "slices": slices, "flows": flows, "flows_from_launch_to_work": flows})
+    let read = |path| serde_json::from_slice::<Trace>(&fs::read(path).unwrap()).unwrap();
+    let (mut slices, mut flows, mut samples) = (BTreeMap::<String, (u64, i64)>::new(), 0, 0);
+    for event in traces.iter().flat_map(|path| read(path).trace_events) {
+        match &*event.ph {
+            "f" => flows += 1,
+            "C" => samples += event.args.as_object().unwrap().len(),
+            "X" | "B" | "i" => {
+                let (count, total_ns) = slices.entry(event.cat).or_default();
+                *count += 1;
+                // Perfetto's length for a slice that never ends.
+                *total_ns += if event.ph == "B" { -1 } else { event.dur };
+            }
+            _ => {}
+        }
+    }
+    assert!(!slices.is_empty());
+    json!({"errors": {}, "slices": slices, "counter_samples": samples, "flows": flows,
+           "flows_from_launch_to_work": flows})
 }
 
 /// Takes each trace with a label for it, and returns the reports.
@@ -44,7 +49,7 @@ fn assert_perfetto_takes(traces: &[(&str, PathBuf)]) -> Vec<Value> {
     let reports = run("perfetto_ui.py", traces.iter().map(|(_, path)| path));
     assert_eq!(reports.len(), traces.len());
     let faults: Vec<_> = (traces.iter().zip(&reports))
-        .map(|((label, path), found)| (label, found, whole_import(path)))
+        .map(|((label, path), found)| (label, found, whole_import(&[path])))
         .filter(|(_, found, expected)| *found != expected)
         .map(|(label, found, expected)| format!("{label}\n   found {found}\nexpected {expected}"))
         .collect();
@@ -133,7 +138,7 @@ fn perfetto_takes_every_kind_of_event_and_crowded_tracks() {
     let sample = paths::workspace().join("trace-model/tests/samples/version-1.tape");
     let export = |(label, input): (&'static str, PathBuf)| {
         let output = folder.path().join(label).with_extension("json");
-        Job::program("kerntape", "export -o").args([&output, &input]).succeed();
+        kerntape("export -o", [&output, &input]);
         (label, output)
     };
     assert_perfetto_takes(&[("sample", sample), ("crowded", crowded)].map(export));
@@ -169,48 +174,75 @@ fn perfettos_ui_shows_named_tracks_and_a_kernels_launch() {
     assert!(flows.contains("cuLaunchKernel") && flows.contains("(worker-"), "{details}");
 }
 
-/// Runs the jobs as ranks 0 and 1 of one run, and compares these of HTA's figures with ours.
-fn assert_hta_agrees(jobs: [Job; 2], figures: &[&str]) {
+/// Exports `inputs` as one `.pftrace`, which must hold all that their Chrome traces do. Returns each
+/// input's size as a `.pftrace`, as a share of its size as JSON.
+fn assert_perfetto_takes_pftrace(inputs: &[PathBuf]) -> Vec<f64> {
     let folder = tempfile::tempdir().unwrap();
-    for (job, rank) in jobs.into_iter().zip(["0", "1"]) {
-        job.env("RANK", rank)
-            .env("WORLD_SIZE", "2")
-            .env("KERNTAPE_OUTPUT", folder.path())
-            .succeed();
-    }
-    let summary = Job::program("kerntape", "summary --json").args([folder.path()]).succeed();
-    let summary: Value = serde_json::from_str(&summary.stdout).unwrap();
-    let breakdown = run("hta_breakdown.py", [folder.path()]).remove(0);
-    for rank in 0..2 {
-        let (theirs, process) = (&breakdown[rank], &summary["processes"][rank]);
-        assert_eq!((&theirs["rank"], &process["rank"]), (&json!(rank), &json!(rank)));
-        let ours = |key: &str| process["devices"][0][key].as_f64().unwrap() / 1000.0;
-        let ours = BTreeMap::from([
-            ("kernel_time(us)", ours("span_ns")),
-            ("idle_time(us)", ours("span_ns") - ours("busy_ns")),
-            ("compute_time(us)", ours("compute_ns")),
-        ]);
-        for figure in figures {
-            let (theirs, ours) = (theirs[figure].as_f64().unwrap(), ours[figure]);
-            // HTA's times are floats, each good to about a nanosecond.
-            assert!((theirs - ours).abs() < 0.5, "rank {rank}, {figure}: {theirs}, not {ours}");
-        }
-    }
-}
-
-#[test]
-#[ignore = "full: needs HTA"]
-fn hta_tells_the_ranks_apart_and_finds_their_compute_time() {
-    let job = |launches| {
-        Job::program("known-work", "--with copies,memsets --streams 2 --launches").args([launches])
+    let pftrace = folder.path().join("out.pftrace");
+    let size = |path: &PathBuf| fs::metadata(path).unwrap().len() as f64;
+    let export = |(number, input): (usize, &PathBuf)| {
+        let json = folder.path().join(format!("{number}.json"));
+        kerntape("export --merge -o", [&json, input]);
+        kerntape("export -o", [&pftrace, input]);
+        (size(&pftrace) / size(&json), json)
     };
-    // HTA counts a wait as GPU work, so its other figures differ.
-    assert_hta_agrees([job("10"), job("30")], &["compute_time(us)"]);
+    let (shares, jsons): (Vec<_>, Vec<_>) = inputs.iter().enumerate().map(export).unzip();
+    kerntape("export --no-align -o", [&pftrace].into_iter().chain(inputs));
+    assert_eq!(run("perfetto_ui.py", [&pftrace]), [whole_import(&jsons)]);
+    shares
 }
 
 #[test]
-#[ignore = "full: needs HTA and the public traces"]
-fn hta_breaks_the_replayed_corpus_down_as_we_do() {
-    let ranks = [0, 1].map(|rank| corpus::replay(&format!("v100-dlrm8-rank{rank}.json.gz"), ""));
-    assert_hta_agrees(ranks, &["kernel_time(us)", "idle_time(us)", "compute_time(us)"]);
+#[ignore = "full: needs Perfetto, Chromium and the public traces"]
+fn a_pftrace_of_the_corpus_has_every_slice_arrow_and_sample_in_a_fifth_of_the_bytes() {
+    let traces = public_traces();
+    for (share, trace) in assert_perfetto_takes_pftrace(&traces).into_iter().zip(traces) {
+        assert!(share <= 0.2, "{}: {share}", trace.display());
+    }
+}
+
+/// Ranges that begin with their first operator, and end many windows of a tape later.
+fn ranges_over_many_windows() -> String {
+    const OPERATORS: u64 = 20_000;
+    let span = |cat, ts, dur| {
+        json!({"ph": "X", "cat": cat, "name": cat, "pid": 9, "tid": 9,
+               "ts": ts, "dur": dur})
+    };
+    let ranges = (0..3).map(|n| span("user_annotation", 1000 + n * OPERATORS, OPERATORS));
+    let operators = (0..3 * OPERATORS).map(|n| span("cpu_op", 1000 + n, 1));
+    Value::from_iter(ranges.chain(operators)).to_string()
+}
+
+#[test]
+#[ignore = "full: needs Perfetto and Chromium"]
+fn a_pftrace_keeps_every_kind_of_event_crowded_tracks_and_shared_starts() {
+    let job = busy_job().env("CUDA_SIM_RUNTIME_API", "1").succeed();
+    let [crowded, ranges, tape] =
+        ["crowded", "ranges", "ranges.tape"].map(|it| job.root().join(it));
+    fs::write(&crowded, crowded_trace()).unwrap();
+    fs::write(&ranges, ranges_over_many_windows()).unwrap();
+    kerntape("export -o", [&tape, &ranges]);
+    let sample = paths::workspace().join("trace-model/tests/samples/version-1.tape");
+    assert_perfetto_takes_pftrace(&[job.folder(), crowded, tape, sample]);
+}
+
+#[test]
+#[ignore = "full: needs Perfetto and Chromium"]
+fn view_hands_the_trace_to_perfettos_ui() {
+    let outcome = Job::program("known-work", "--threads 2 --with waits").env("RANK", "3").succeed();
+    let command = release::artifact("kerntape").unwrap();
+    let arguments = ["--select=spin".into(), "--view".into(), command, outcome.folder()];
+    let mut screen = run("perfetto_ui.py", arguments).remove(0);
+    let mut take = |key| screen.as_object_mut().unwrap().remove(key).unwrap();
+    let (tracks, details) = (take("tracks"), take("details"));
+    assert_eq!(screen, whole_import(&[json_of(&outcome)]));
+
+    let names = Vec::from_iter(tracks.as_array().unwrap().iter().map(|it| it.as_str().unwrap()));
+    let [gpu, stream, .., program, _, _, _, memory] = names[..] else { panic!("{names:?}") };
+    let expected = ["known-work (rank 3)", "GPU:0 bytes allocated", "GPU 0: Simulated GPU"];
+    assert_eq!([program, memory, gpu], expected);
+    assert!(stream.starts_with("stream "), "{names:?}");
+    let (args, flows) = details.as_str().unwrap().split_once("Preceding Flows").unwrap();
+    assert!(flows.contains("cuLaunchKernel"), "{details}");
+    assert!([args, flows].concat().contains("registers per thread"), "{details}");
 }
