@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use trace_model::steps::SlowStep;
 use trace_model::tape::slow_step_folder;
+use trace_model::{Gap, ProcessInfo};
 
 use crate::disk::Written;
 
@@ -19,8 +19,18 @@ pub fn describe(written: Option<Written>, omitted: u64) -> String {
     }
 }
 
-pub fn describe_saved(steps: &[SlowStep]) -> Option<String> {
-    let worst = steps.iter().max_by(|a, b| a.factor().total_cmp(&b.factor()))?;
+pub fn describe_course(process: &ProcessInfo) -> Option<String> {
+    let has_never_opened =
+        |gap: &Gap| gap.is_pause() && (gap.from_ns, gap.to_ns) == (process.start_ns, None);
+    if process.gaps.iter().any(has_never_opened) {
+        let steps = process
+            .pace
+            .as_ref()
+            .map_or("no steps".into(), |it| format!("steps up to {}", it.step));
+        return Some(format!("it is empty, as no window opened (the job had {steps})"));
+    }
+    let saved = process.pace.iter().flat_map(|pace| &pace.saved);
+    let worst = saved.max_by(|a, b| a.factor().total_cmp(&b.factor()))?;
     Some(format!("saved slow steps, the worst in {}", slow_step_folder(worst.number)))
 }
 

@@ -220,13 +220,12 @@ impl Recorder {
         let Some(trace) = trace else { return self.disk.stop(time_left()) };
 
         let (mut losses, omitted) = (trace.process.losses, trace.process.omitted_events);
-        let saved =
-            trace.process.pace.as_ref().and_then(|pace| message::describe_saved(&pace.saved));
+        let course = message::describe_course(&trace.process);
         let written = self.disk.finish(trace, time_left());
         losses.disk = self.disk.lost_events();
         let mut parts = Vec::from_iter(self.disk.take_complaint());
         parts.push(message::describe(written, omitted));
-        parts.extend(saved);
+        parts.extend(course);
         parts.extend(losses.describe());
         say(&parts.join("; "));
     }

@@ -14,6 +14,8 @@ use crate::analysis::scene::Scene;
 const LISTED: usize = 64;
 /// More than a host can run ahead of its GPU.
 const KEPT_ENTRIES: usize = 2048;
+/// One GPU of a process can have ended a collective that another still waits in.
+const KEPT_DONE: u64 = 8;
 
 /// A collective that the host has asked for.
 #[derive(Clone)]
@@ -183,8 +185,11 @@ impl Witness {
                 Entry { collective, time_ns, step: None, callers: u32::MAX, is_open: false };
             progress.entries.insert(entry.collective.sequence, entry);
         }
-        for entry in self.series.values_mut().flat_map(|it| it.entries.values_mut()) {
-            entry.step = entry.step.or_else(|| step_at(entry.time_ns));
+        for Progress { entries, done, .. } in self.series.values_mut() {
+            entries.retain(|&sequence, _| sequence >= done.saturating_sub(KEPT_DONE));
+            for entry in entries.values_mut() {
+                entry.step = entry.step.or_else(|| step_at(entry.time_ns));
+            }
         }
         self
     }

@@ -17,7 +17,7 @@ def answer(run: Run, command: str, within: str = "") -> Json:
 
 @case(seconds=30)
 def ctl(run: Run) -> None:
-    """A process that has never been recorded can be reached, and CUPTI goes on and off in mid-run."""
+    """A process that has never recorded can be reached, and CUPTI goes on and off in mid-run."""
     job = native(run, "known-work --repeat-on-input", agent(run.folder / "agent", start_later="1"))
     job.report()
     time.sleep(1)

@@ -117,3 +117,23 @@ fn options_that_conflict_stop_run_and_cost_a_preloaded_job_one_line() {
         .succeed();
     assert_eq!((blocks(&outcome).len(), outcome.messages().len()), (2, 2));
 }
+
+#[test]
+fn a_window_that_never_opens_is_told_of() {
+    let outcome =
+        Job::python("for _ in range(9): gpu.launch()").env("KERNTAPE_STEPS", "50:60").succeed();
+    assert!(
+        outcome.stderr.contains("no window opened (the job had steps up to 9)"),
+        "{}",
+        outcome.stderr
+    );
+    assert!(blocks(&outcome).is_empty());
+}
+
+#[test]
+fn a_cupti_that_is_slow_to_stop_does_not_hold_the_job() {
+    let code = "gpu.start(); gpu.call('cuProfilerStart'); gpu.launch(); before = time.monotonic()\n\
+        gpu.call('cuProfilerStop'); print(time.monotonic() - before < 2.5); time.sleep(3)";
+    let job = Job::python(code).env("CUDA_SIM_STALL", "cuptiActivityDisable=2900@1-1");
+    assert_eq!(job.env("KERNTAPE_CAPTURE_RANGE", "cudaProfilerApi").succeed().stdout, "True\n");
+}

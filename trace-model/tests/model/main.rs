@@ -5,6 +5,7 @@ mod demangling;
 mod every_kind;
 mod facts;
 mod jobs;
+mod long_runs;
 mod naive;
 mod occupancy;
 mod paddle_cases;
