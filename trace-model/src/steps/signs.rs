@@ -106,17 +106,27 @@ impl Reader {
         known.get_or_insert_with(|| Sense::of(&dictionary[span.name], span.kind, pattern))
     }
 
-    #[inline]
-    pub fn beat(&mut self, dictionary: &Dictionary, call: &Call) -> Option<Beat> {
+    /// With its time and its thread.
+    #[inline(always)]
+    pub fn beat(&mut self, dictionary: &Dictionary, call: &Call) -> Option<(u64, Beat, u64)> {
+        let beat = match self.calls.get(call.api.index()) {
+            Some(&Some(beat)) if self.dictionary == dictionary.identity() => beat,
+            _ => self.learn(dictionary, call),
+        }?;
+        let time = if beat == Beat::WaitEnd { call.end } else { call.start };
+        (time != UNFINISHED).then_some((time, beat, call.thread))
+    }
+
+    #[cold]
+    fn learn(&mut self, dictionary: &Dictionary, call: &Call) -> Option<Beat> {
         self.follow(dictionary);
-        *slot(&mut self.calls, call.api.index()).get_or_insert_with(|| {
-            match &dictionary[dictionary[call.api].name] {
-                name if launches_graph(name) => Some(Beat::GraphLaunch),
-                name if waits_for_device(name) => Some(Beat::WaitEnd),
-                name if Enqueues::of(name) == Enqueues::Nothing => None,
-                name => name.contains("Launch").then_some(Beat::KernelLaunch),
-            }
-        })
+        let beat = match &dictionary[dictionary[call.api].name] {
+            name if launches_graph(name) => Some(Beat::GraphLaunch),
+            name if waits_for_device(name) => Some(Beat::WaitEnd),
+            name if Enqueues::of(name) == Enqueues::Nothing => None,
+            name => name.contains("Launch").then_some(Beat::KernelLaunch),
+        };
+        *slot(&mut self.calls, call.api.index()).insert(beat)
     }
 
     /// Adds the window's optimizer steps, and the ranges that are `wanted`.
@@ -176,13 +186,7 @@ impl Reader {
 
     /// Adds the beats that are calls.
     pub fn calls(&mut self, dictionary: &Dictionary, window: &Window, signs: &mut Signs) {
-        for call in window.begun_calls() {
-            let beat = self.beat(dictionary, call);
-            let time = if beat == Some(Beat::WaitEnd) { call.end } else { call.start };
-            signs
-                .beats
-                .extend(beat.filter(|_| time != UNFINISHED).map(|beat| (time, beat, call.thread)));
-        }
+        signs.beats.extend(window.begun_calls().filter_map(|call| self.beat(dictionary, call)));
         signs.beats.sort();
     }
 

@@ -7,7 +7,7 @@ use std::mem;
 use rustc_hash::FxBuildHasher;
 
 use super::pace::{Kinds, Pace, SlowStep, Traits};
-use super::signs::Reader;
+use super::signs::{Reader, Signs};
 use super::{Beat, Cutter, Family, Rule, Step, Survey};
 use crate::conventions::{Meaning, without_numbers};
 use crate::tree::{Bounds, Builder, Window};
@@ -42,6 +42,7 @@ pub struct Turn {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Doing {
+    /// The first after a wait.
     Launch,
     Graph,
     /// With a hash of its name.
@@ -64,6 +65,9 @@ pub struct Tracker {
     /// Whether the surest rule has been given up, so that no other need be looked for.
     is_over: bool,
     builder: Builder,
+    /// The calls that wait for a sealing. They are many, and need no tree.
+    beats: Vec<(u64, Beat, u64)>,
+    last_beat: Beat,
     /// The latest start of a call, and of a span.
     latest_ns: [u64; 2],
     sealed_ns: u64,
@@ -90,6 +94,8 @@ impl Tracker {
             is_hurried: false,
             is_over: false,
             builder: new_builder(),
+            beats: Vec::new(),
+            last_beat: Beat::WaitEnd,
             latest_ns: [0; 2],
             sealed_ns: 0,
             search: Some(Search::default()),
@@ -130,13 +136,13 @@ impl Tracker {
         }
         let wanted = self.select(batch, dictionary);
         let [call, span] = &mut self.latest_ns;
-        *call = wanted.calls.iter().map(|it| it.start).fold(*call, u64::max);
+        *call = self.beats.last().map_or(0, |it| it.0).max(*call);
         *span = wanted.spans.iter().map(|it| it.start).fold(*span, u64::max);
         self.builder.push(wanted);
         let most = if self.is_hurried { MOST_WAITING_IN_A_HURRY } else { MOST_WAITING };
         // Spans come sooner than calls, so their time is the last resort.
         for time in self.latest_ns {
-            if self.builder.pending() > most {
+            if self.builder.pending().max(self.beats.len()) > most {
                 self.seal(time, self.is_hurried, dictionary);
             }
         }
@@ -170,7 +176,7 @@ impl Tracker {
     }
 
     fn select(&mut self, batch: &Events, dictionary: &Dictionary) -> Events {
-        let Tracker { reader, cutter, search, .. } = self;
+        let Tracker { reader, cutter, search, beats, .. } = self;
         let (rule, families) = (cutter.rule(), cutter.rule().family_ids());
         let mut wanted = Events::default();
         for span in &batch.spans {
@@ -192,14 +198,21 @@ impl Tracker {
         let wants_kernels = search.is_some() || self.tells_kernels_apart;
         let wants_launches = wants_kernels || matches!(rule, Rule::Serving { .. });
         let wants_waits = search.is_some() || !rule.needs_only_spans();
-        wanted.calls.extend(batch.calls.iter().filter(
-            |call| match reader.beat(dictionary, call) {
-                Some(Beat::KernelLaunch) => wants_launches,
-                Some(Beat::WaitEnd) => wants_waits,
-                other => other.is_some(),
-            },
-        ));
+        for call in &batch.calls {
+            let Some(beat @ (_, sort, _)) = reader.beat(dictionary, call) else { continue };
+            let is_wanted = match sort {
+                Beat::KernelLaunch => wants_launches,
+                Beat::WaitEnd => wants_waits,
+                _ => true,
+            };
+            if is_wanted {
+                beats.push(beat);
+            }
+        }
         if wants_kernels {
+            wanted
+                .calls
+                .extend(batch.calls.iter().filter(|call| reader.beat(dictionary, call).is_some()));
             // With no time of its own, a kernel comes out of the builder as soon as its launch does.
             let is_kernel =
                 |it: &&DeviceEvent| matches!(dictionary[it.work].detail, Detail::Kernel(_));
@@ -210,16 +223,25 @@ impl Tracker {
     }
 
     fn seal(&mut self, time: u64, must_choose: bool, dictionary: &Dictionary) {
-        self.sealed_ns = self.sealed_ns.max(time);
+        let times = self.sealed_ns..self.sealed_ns.max(time);
+        self.sealed_ns = times.end;
+        self.beats.sort_by_key(|it| it.0);
+        let [late, due] =
+            [times.start, times.end].map(|time| self.beats.partition_point(|it| it.0 < time));
+        let signs = Signs { beats: self.beats[late..due].to_vec(), ranges: Vec::new() };
+        self.beats.drain(..due);
         let window = match time {
             u64::MAX => mem::replace(&mut self.builder, new_builder()).finish(dictionary),
             _ => self.builder.seal(self.sealed_ns, dictionary),
         };
-        self.note_doings(&window, dictionary);
+        self.note_doings(&signs, &window, dictionary);
         if let Some((step, family)) = self.straddling.take() {
             self.note(step, family);
         }
-        let news = self.cutter.window(dictionary, &window, None);
+        let news = match self.rule().needs_only_spans() {
+            true => self.cutter.window(dictionary, &window, None),
+            false => self.cutter.cut(&signs),
+        };
         self.follow(news, dictionary);
         let has_seen_enough = self.search.as_mut().is_some_and(|Search { survey, .. }| {
             survey.window(dictionary, &window) || survey.signs().ranges.len() > MOST_RANGES
@@ -233,11 +255,11 @@ impl Tracker {
         self.doings.drain(..if self.search.is_some() { excess } else { past.max(excess) });
     }
 
-    fn note_doings(&mut self, window: &Window, dictionary: &Dictionary) {
-        for call in window.begun_calls() {
-            match self.reader.beat(dictionary, call) {
-                Some(Beat::GraphLaunch) => self.doings.push((call.start, Doing::Graph)),
-                Some(Beat::KernelLaunch) => self.doings.push((call.start, Doing::Launch)),
+    fn note_doings(&mut self, signs: &Signs, window: &Window, dictionary: &Dictionary) {
+        for &(time, beat, _) in &signs.beats {
+            match (mem::replace(&mut self.last_beat, beat), beat) {
+                (_, Beat::GraphLaunch) => self.doings.push((time, Doing::Graph)),
+                (Beat::WaitEnd, Beat::KernelLaunch) => self.doings.push((time, Doing::Launch)),
                 _ => {}
             }
         }
