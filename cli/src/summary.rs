@@ -70,16 +70,9 @@ fn total(summary: &Summary, figure: impl Fn(&Process) -> u64) -> u64 {
     summary.processes.iter().map(figure).fold(0, u64::saturating_add)
 }
 
-fn all_devices(summary: &Summary) -> impl Iterator<Item = (&Process, &Device)> {
-    summary
-        .processes
-        .iter()
-        .flat_map(|process| process.devices.iter().map(move |device| (process, device)))
-}
-
 fn counts(summary: &Summary) -> String {
     let mut models =
-        Vec::from_iter(all_devices(summary).filter_map(|(_, device)| device.name.as_deref()));
+        Vec::from_iter(summary.devices().filter_map(|(_, device)| device.name.as_deref()));
     models.sort();
     models.dedup();
     let processes = count(summary.processes.len() as u64, "process", "processes");
@@ -151,12 +144,12 @@ fn whole_run(summary: &Summary) -> Vec<String> {
 
 fn idle(summary: &Summary) -> Option<String> {
     let mut causes = BTreeMap::<&str, u64>::new();
-    for (&cause, &time) in all_devices(summary).flat_map(|(_, device)| &device.idle_causes) {
+    for (&cause, &time) in summary.devices().flat_map(|(_, device)| &device.idle_causes) {
         let sum = causes.entry(cause.into()).or_default();
         *sum = sum.saturating_add(time);
     }
     let idle_ns = causes.values().copied().reduce(u64::saturating_add)?;
-    if all_devices(summary).all(|(_, device)| device.idle_ns <= device.span_ns / 100) {
+    if summary.devices().all(|(_, device)| device.idle_ns <= device.span_ns / 100) {
         return None;
     }
     let mut causes = Vec::from_iter(causes.into_iter().filter(|&(_, time)| time >= idle_ns / 100));
@@ -170,9 +163,9 @@ fn idle(summary: &Summary) -> Option<String> {
 
 fn startup(summary: &Summary) -> Option<String> {
     let longest =
-        all_devices(summary).map(|(_, device)| device.startup_ns).max().filter(|&time| time > 0)?;
+        summary.devices().map(|(_, device)| device.startup_ns).max().filter(|&time| time > 0)?;
     let sum = |time: fn(&Device) -> u64| {
-        all_devices(summary).map(|(_, device)| time(device)).fold(0, u64::saturating_add)
+        summary.devices().map(|(_, device)| time(device)).fold(0, u64::saturating_add)
     };
     let busy = percent(
         sum(|it| it.busy_ns - it.startup_busy_ns),
@@ -189,8 +182,8 @@ fn devices(summary: &Summary) -> Table {
     let mut table =
         Table::new("process gpu span_ns busy compute exposed_comm copies idle not_recorded?");
     table.columns[3..].iter_mut().for_each(|column| column.unit = Unit::Share);
-    let has_holes = all_devices(summary).any(|(_, device)| device.not_recorded_ns > 0);
-    for (process, device) in all_devices(summary).take(DEVICE_ROWS) {
+    let has_holes = summary.devices().any(|(_, device)| device.not_recorded_ns > 0);
+    for (process, device) in summary.devices().take(DEVICE_ROWS) {
         let times = [
             device.busy_ns,
             device.compute_ns,
@@ -214,7 +207,7 @@ fn devices(summary: &Summary) -> Table {
             holes
         ]);
     }
-    if let more @ 1.. = all_devices(summary).count() - table.rows.len() {
+    if let more @ 1.. = summary.devices().count() - table.rows.len() {
         let mut row = vec![Default::default(); table.columns.len()];
         row[0] = format!("{more} more").into();
         table.push(row);
@@ -229,7 +222,7 @@ fn kernels(summary: &Summary) -> Table {
     for kernel in summary
         .top_kernels
         .iter()
-        .take(KERNEL_ROWS - all_devices(summary).count().min(DEVICE_ROWS - 1))
+        .take(KERNEL_ROWS - summary.devices().count().min(DEVICE_ROWS - 1))
     {
         table.push(cells![
             kernel.total_ns,
@@ -288,7 +281,7 @@ fn findings(summary: &Summary, width: usize, out: &mut dyn Write) -> io::Result<
         }
     }
     if shown.is_empty() {
-        let is_brief = all_devices(summary).all(|(_, device)| device.span_ns < SHORTEST_SPAN_NS);
+        let is_brief = summary.devices().all(|(_, device)| device.span_ns < SHORTEST_SPAN_NS);
         writeln!(
             out,
             "{}",

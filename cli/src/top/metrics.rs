@@ -1,12 +1,11 @@
 //! What `top` shows, in Prometheus's text format.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::Permissions;
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use inspect::export::temporary_beside;
 use inspect::live::{Activity, Latest, State};
 use inspect::wording::{share, short_name};
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
@@ -32,11 +31,7 @@ const GAUGES: [(&str, &str, Figure); 5] = [
 pub fn write(look: &Look, run: &Path, file: &Path) -> Result<()> {
     let text = text(look, run)?;
     let replace = || -> Result<()> {
-        let mut temporary = tempfile::Builder::new();
-        // The collector is another user.
-        temporary.prefix(".kerntape-").permissions(Permissions::from_mode(0o666));
-        let mut temporary =
-            temporary.tempfile_in(std::path::absolute(file)?.parent().unwrap_or(file))?;
+        let mut temporary = temporary_beside(file)?;
         temporary.write_all(text.as_bytes())?;
         Ok(temporary.persist(file).map(drop)?)
     };

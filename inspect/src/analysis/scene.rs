@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::ops::RangeInclusive;
 
 use trace_model::tree::Window;
-use trace_model::{Call, DeviceEvent, Dictionary, Events, ProcessInfo, SpanKind};
+use trace_model::{Call, DeviceEvent, Dictionary, Events, ProcessInfo, SpanKind, slot};
 
 use super::distribution::Precision;
 use super::labels::Label;
@@ -147,14 +147,6 @@ fn nearest(window: &Window, counts: impl Fn(usize) -> bool) -> Vec<Option<u32>> 
         nearest[row] = if counts(row) { Some(row as u32) } else { around() };
     }
     nearest
-}
-
-#[inline]
-fn slot<T: Copy>(cache: &mut Vec<Option<T>>, index: usize) -> &mut Option<T> {
-    if index >= cache.len() {
-        cache.resize(index + 1, None);
-    }
-    &mut cache[index]
 }
 
 pub struct Scene<'a> {

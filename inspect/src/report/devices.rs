@@ -21,10 +21,6 @@ pub struct Split {
     not_recorded: u64,
 }
 
-pub fn all(summary: &Summary) -> impl Iterator<Item = (&Process, &Device)> {
-    summary.processes.iter().flat_map(|process| process.devices.iter().map(move |it| (process, it)))
-}
-
 pub fn splits(summary: &Summary) -> Vec<Split> {
     let label = |(process, device): &(&Process, &Device)| match process.devices.len() {
         1 => process.label(),
@@ -45,5 +41,5 @@ pub fn splits(summary: &Summary) -> Vec<Split> {
             not_recorded: mean(|it| it.not_recorded_ns),
         }
     };
-    evenly(&Vec::from_iter(all(summary)), MOST_BARS).map(split).collect()
+    evenly(&Vec::from_iter(summary.devices()), MOST_BARS).map(split).collect()
 }

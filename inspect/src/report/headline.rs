@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::devices;
 use super::texts::{Text, Texts};
 use crate::analysis::noise::median;
 use crate::diff::{Diff, Outcome};
@@ -32,7 +31,7 @@ pub struct Findings {
 }
 
 pub fn of_run(summary: &Summary, texts: &mut Texts) -> Vec<Fact> {
-    let gpus = || devices::all(summary).map(|(_, device)| device);
+    let gpus = || summary.devices().map(|(_, device)| device);
     let sum = |time: fn(&Device) -> u64| gpus().map(time).fold(0, u64::saturating_add);
     let processes = count(summary.processes.len() as u64, "process", "processes");
     let models = BTreeSet::from_iter(gpus().filter_map(|gpu| gpu.name.as_deref()));

@@ -133,6 +133,13 @@ impl Summary {
         Ok(Summary::new(&job, job.answer(input, fold)?))
     }
 
+    /// Every GPU, with the process that used it.
+    pub fn devices(&self) -> impl Iterator<Item = (&Process, &Device)> {
+        self.processes
+            .iter()
+            .flat_map(|process| process.devices.iter().map(move |it| (process, it)))
+    }
+
     pub fn of(paths: &[impl AsRef<Path>], names: &KernelNames) -> Result<Summary, Error> {
         Summary::of_all(Input::paths(paths), names)
     }
